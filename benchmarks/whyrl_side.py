@@ -1,0 +1,53 @@
+"""Time one workload in whyrl: `whyrl_side.py WORKLOAD DATA STEPS FOLDER PRECISION`."""
+
+import json
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from workloads import (
+    KL,
+    LEARNING_RATE,
+    MODEL,
+    NEW_TOKENS,
+    PPO_EPOCHS,
+    WORKLOADS,
+    batch,
+    distinct_tokens,
+    report,
+)
+
+import whyrl
+
+
+def main(name: str, data: str, steps: str, folder: str, precision: str) -> None:
+    workload = WORKLOADS[name]
+    out = Path(folder) / name
+    settings: dict[str, Any] = {
+        "model": MODEL,
+        "data": batch(workload, Path(data)),
+        "out": out,
+        "steps": int(steps),
+        "batch_size": workload.prompts,
+        "train_layers": "all",
+        "learning_rate": LEARNING_RATE,
+        "device": "cpu",
+        "precision": precision,
+    }
+    rl = {"samples": workload.samples, "kl": KL}
+    rl |= {"max_new_tokens": NEW_TOKENS, "min_new_tokens": NEW_TOKENS}
+    if workload.method == "reward":
+        whyrl.reward(**settings, validation=0)
+    elif workload.method == "grpo":
+        whyrl.grpo(**settings, **rl, reward=distinct_tokens)
+    else:
+        # That run tuned every layer, so as in TRL the four models have no weights in common.
+        reward = Path(folder) / "reward-tldr"
+        whyrl.ppo(**settings, **rl, reward=reward, epochs=PPO_EPOCHS, value_warmup=0)
+    lines = (out / "metrics.jsonl").read_text().splitlines()
+    report([json.loads(line)["seconds"] for line in lines], version("whyrl"))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,19 @@
+"""RLHF that can say why. Each function here is the command of the same name."""
+
+from whyrl.api import check, demo, dpo, grpo, ppo, reward, sample, score, sft
+from whyrl.errors import InputError, RewardError, WhyrlError
+
+__all__ = [
+    "InputError",
+    "RewardError",
+    "WhyrlError",
+    "check",
+    "demo",
+    "dpo",
+    "grpo",
+    "ppo",
+    "reward",
+    "sample",
+    "score",
+    "sft",
+]

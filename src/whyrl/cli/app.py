@@ -1,0 +1,83 @@
+"""Flags from each command's settings, and exit codes from its errors."""
+
+import inspect
+import io
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+from cyclopts import App, CycloptsError, Parameter
+from pydantic.fields import FieldInfo
+
+from whyrl import api
+from whyrl.cli.show import show
+from whyrl.console import notice
+from whyrl.errors import InputError, WhyrlError
+from whyrl.settings.base import AS_LIST
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+COMMANDS: Sequence[Callable[..., Any]] = (
+    api.demo,
+    api.sft,
+    api.reward,
+    api.ppo,
+    api.grpo,
+    api.dpo,
+    api.sample,
+    api.score,
+    api.check,
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    app = App(name="whyrl", help="RLHF that can say why.", help_format="plaintext")
+    for order, function in enumerate(COMMANDS):
+        app.command(_command(function), name=function.__name__, sort_key=order)
+    try:
+        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+    except (CycloptsError, WhyrlError) as error:
+        notice("error: " + " ".join(str(error).splitlines()))
+        return BAD_INPUT if isinstance(error, CycloptsError | InputError) else FAILED
+    except KeyboardInterrupt:
+        notice("Interrupted. The same command resumes a run from its last checkpoint.")
+        return INTERRUPTED
+    return 0
+
+
+def _command(function: Callable[..., Any]) -> Callable[..., None]:
+    """Flags arrive as text, and only if given: the settings convert them and supply the rest."""
+
+    def command(*, json: bool = False, **flags: object) -> None:
+        # Whatever a reward function or a library prints must not mix with the result.
+        with redirect_stdout(sys.stderr):
+            result = function(**flags)
+        show(result, as_json=json, written_to=flags.get("out"))
+
+    fields: dict[str, FieldInfo] = vars(function)["settings"].model_fields
+    fields = dict(sorted(fields.items(), key=lambda item: not item[1].is_required()))
+    fields["json"] = FieldInfo(annotation=bool, default=False, description="Print JSON only.")
+    parameters = [_flag(name, field) for name, field in fields.items()]
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = function.__doc__
+    return command
+
+
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+    kind: Any = bool if field.annotation is bool else str
+    if AS_LIST in field.metadata:
+        kind = list[str]
+    text = field.description or ""
+    if field.is_required():
+        text += " Required."
+    elif field.default not in (None, []) and kind is not bool:
+        text += f" Default: {field.default}."
+    annotation = Annotated[kind | None, Parameter(help=text, negative=(), show_default=False)]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

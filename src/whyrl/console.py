@@ -1,0 +1,44 @@
+"""Progress and notices. They go to standard error, so that standard output holds only results."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from time import monotonic
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+SECONDS_BETWEEN_LOG_LINES = 10
+
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def notice(text: str) -> None:
+    _console.print(text)
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Yield `advance(amount, detail)`: a bar on a terminal, and a line now and then in a log."""
+    columns = [title, BarColumn(16), MofNCompleteColumn(), TextColumn("{task.description}")]
+    bar = Progress(*columns, console=_console)  # type: ignore[arg-type]
+    task = bar.add_task("", total=total, completed=done)
+    first, started = done, monotonic()
+    logged = started
+
+    def advance(amount: int, detail: str = "") -> None:
+        nonlocal done, logged
+        done += amount
+        now = monotonic()
+        left = timedelta(seconds=round((now - started) / (done - first) * (total - done)))
+        status = f"{left} left  {detail}".rstrip()
+        bar.update(task, completed=done, description=status)
+        if not _console.is_terminal and now - logged >= SECONDS_BETWEEN_LOG_LINES:
+            notice(f"{title} {done}/{total}  {status}")
+            logged = now
+
+    if _console.is_terminal:
+        with bar:
+            yield advance
+    else:
+        yield advance

@@ -1,0 +1,1 @@
+"""Rows, how they are read, and how they are grouped and split."""

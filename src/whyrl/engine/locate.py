@@ -1,0 +1,69 @@
+"""From what the user called a model to its files and config."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError
+from transformers import AutoConfig, PreTrainedConfig
+from transformers.utils import logging
+
+from whyrl.errors import InputError, first_line
+from whyrl.runs.folder import MODEL, Run
+from whyrl.runs.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Located:
+    name: str
+    """As the user gave it."""
+    source: str
+    """As `from_pretrained` takes it."""
+    config: PreTrainedConfig
+
+    @property
+    def context(self) -> int | None:
+        """The most tokens that the model takes, if it has a limit."""
+        text = self.config.get_text_config()
+        limit: int | None = getattr(text, "max_position_embeddings", None)
+        rope = getattr(text, "rope_parameters", None) or {}
+        if limit and rope.get("rope_type") == "dynamic":
+            return int(limit * rope["factor"])
+        return limit
+
+    def fingerprint(self) -> str:
+        """A folder's weights by their hash, and a hub model by its commit."""
+        if not Path(self.source).is_dir():
+            return f"{self.source}@{self.config._commit_hash}"
+        digest = hashlib.sha256()
+        for path in sorted(Path(self.source).glob("*.safetensors")):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+
+def locate(model: Path | str) -> Located:
+    """Find a hub model, a model folder or a run folder, without reading its weights."""
+    logging.disable_progress_bar()
+    folder = Path(model).expanduser()
+    if Manifest.find(folder):
+        if not Run(folder).summary():
+            raise InputError(f"The run {model} has not finished. Run its command again first.")
+        folder /= MODEL
+    source = str(folder) if folder.exists() else str(model)
+    with loading(str(model)):
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+    return Located(str(model), source, config)
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(
+            f"Cannot load the model '{name}': {first_line(error)}. "
+            "Give a hub name, a model folder or a run folder."
+        ) from error

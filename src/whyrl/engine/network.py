@@ -1,0 +1,136 @@
+"""A transformers language model, run on packs."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from whyrl.engine.attention import Attention, TreeAttention
+from whyrl.engine.device import Compute
+from whyrl.engine.packing import Exchange, Pack, pack
+from whyrl.engine.traits import Traits
+from whyrl.engine.trunk import Trunk
+
+QUERY_TILE = 64
+
+
+class _TrunkDone(Exception):
+    """Leaves the model's forward pass early, carrying the trunk's output."""
+
+
+@dataclass(eq=False)
+class Network:
+    """The model is always in evaluation mode: dropout would make a policy differ from itself."""
+
+    model: PreTrainedModel
+    compute: Compute
+    traits: Traits
+    trunk: Trunk | None = None
+    adapters: Any = None
+    """peft's handle on the LoRA layers inside `model`."""
+
+    @cached_property
+    def body(self) -> PreTrainedModel:
+        """The model without its output layer."""
+        decoder = self.model.get_decoder()
+        # Llama 4 names itself as its own decoder.
+        body: PreTrainedModel = decoder.model if decoder is self.model else decoder
+        return body
+
+    @cached_property
+    def layers(self) -> list[nn.Module]:
+        count = self.body.config.num_hidden_layers
+        stacks = (module for module in self.body.modules() if isinstance(module, nn.ModuleList))
+        return next((list(stack) for stack in stacks if len(stack) == count), [])
+
+    @property
+    def width(self) -> int:
+        return int(self.body.config.hidden_size)
+
+    def packs(self, exchanges: Sequence[Exchange] | Mapping[int, Exchange]) -> list[Pack]:
+        members = exchanges if isinstance(exchanges, Mapping) else dict(enumerate(exchanges))
+        budget = self.compute.token_budget(max(map(len, members.values()), default=0))
+        return pack(members, budget, self.traits, self.compute.device)
+
+    def attention(self, pack: Pack) -> Attention | None:
+        windows = self.traits.windows
+        return TreeAttention(pack, windows, QUERY_TILE * self.compute.scale**2) if windows else None
+
+    def hidden(self, pack: Pack) -> Tensor:
+        """[T, H] final states. What the trunk has already computed is not computed again."""
+        if self.trunk is None:
+            return self.run(pack, self.attention(pack))
+        missing = [exchange for exchange in pack.exchanges if exchange not in self.trunk]
+        fresh = [(part, self.lower(part, self.trunk.depth)) for part in self.packs(missing)]
+        return self.upper(pack, self.trunk.depth, self.trunk.assemble(pack, fresh))
+
+    def run(self, pack: Pack, attention: Attention | None) -> Tensor:
+        """[T, H] final states, through every layer."""
+        if pack.ids.shape[1] > self.traits.rope_switch:
+            self.reset_rope()
+        return self.forward(pack.ids, pack.positions, attention)
+
+    def forward(self, ids: Tensor, positions: Tensor, attention: Attention | None) -> Tensor:
+        """[R, L] tokens to [R * L, H] final states."""
+        packing = {"position_ids": positions, "whyrl_attention": attention} if attention else {}
+        states: Tensor = self.body(input_ids=ids, use_cache=False, **packing).last_hidden_state
+        return states.flatten(0, 1)
+
+    def reset_rope(self) -> None:
+        """Dynamic RoPE keeps the frequencies of the longest sequence until it sees a short one."""
+        for module in self.body.modules():
+            if getattr(module, "rope_type", None) == "dynamic":
+                module(module.inv_freq, self._one_token)
+
+    @torch.no_grad()
+    def lower(self, pack: Pack, depth: int) -> Tensor:
+        """[T, H] states after the lowest `depth` layers."""
+
+        def leave(_layer: nn.Module, _inputs: object, output: Tensor) -> None:
+            raise _TrunkDone(output.flatten(0, 1))
+
+        with self.layers[depth - 1].register_forward_hook(leave):
+            try:
+                self.run(pack, self.attention(pack))
+            except _TrunkDone as done:
+                states: Tensor = done.args[0]
+        return states
+
+    def upper(self, pack: Pack, depth: int, states: Tensor) -> Tensor:
+        """[T, H] states after the lowest `depth` layers to [T, H] final states."""
+        with _returning(self.layers[:depth], states.view(*pack.ids.shape, -1)):
+            return self.run(pack, self.attention(pack))
+
+    def logits(self, states: Tensor) -> Tensor:
+        """[N, H] to [N, V], by the model's own code, since some scale or cap their logits."""
+        with _returning([self.body], self._body_output(last_hidden_state=states[None])):
+            logits: Tensor = self.model(input_ids=self._one_token, use_cache=False).logits
+        return logits.squeeze(0)
+
+    @cached_property
+    def _one_token(self) -> Tensor:
+        return torch.zeros(1, 1, dtype=torch.long, device=self.compute.device)
+
+    @cached_property
+    def _body_output(self) -> Callable[..., object]:
+        (probe,) = self.packs([Exchange((0,))])
+        extra = {"whyrl_attention": self.attention(probe)} if self.traits.packable else {}
+        with torch.no_grad():
+            return type(self.body(input_ids=probe.ids, use_cache=False, **extra))
+
+
+@contextmanager
+def _returning(modules: Iterable[nn.Module], output: object) -> Iterator[None]:
+    """Skip these modules: each returns `output` at once."""
+    for module in modules:
+        module.forward = lambda *_, **__: output
+    try:
+        yield
+    finally:
+        for module in modules:
+            del module.forward

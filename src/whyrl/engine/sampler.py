@@ -1,0 +1,134 @@
+"""Sampling responses in batches, with the log-probabilities that RL needs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whyrl.engine.decoders import MOST_LANES, start_decoder
+from whyrl.engine.network import Network
+from whyrl.engine.packing import Exchange, Ids
+from whyrl.engine.tokens import Decoding
+from whyrl.errors import WhyrlError
+
+CACHE_BUDGETS = 16
+"""The keys and values of so many token budgets are held at once."""
+MOST_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A sampled response of N tokens. If it ended, the last of them is the end token."""
+
+    exchange: Exchange
+    ended: bool
+    logprobs: Tensor
+    """[N]"""
+    entropy: Tensor
+    """[N]"""
+    allowed: Tensor | None
+    """[N, k] tokens that each was drawn from, under top-k or top-p."""
+
+
+@torch.no_grad()
+def sample(
+    network: Network,
+    prompts: Sequence[Ids],
+    decoding: Decoding,
+    seed: int | Sequence[int],
+    on_progress: Callable[[int], None] = lambda _: None,
+) -> list[Draw]:
+    """One draw for each prompt; repeat a prompt to have several. Batching does not change them."""
+    streams = np.random.SeedSequence(seed).spawn(len(prompts))
+    draws: dict[int, Draw] = {}
+    for rows in _waves(network, prompts, decoding.max_new_tokens):
+        luck = [np.random.default_rng(streams[r]).random(decoding.max_new_tokens) for r in rows]
+        wave = _sample_wave(network, [prompts[row] for row in rows], decoding, np.stack(luck))
+        draws |= zip(rows, wave, strict=True)
+        on_progress(len(rows))
+    return [draws[row] for row in range(len(prompts))]
+
+
+def _waves(network: Network, prompts: Sequence[Ids], new_tokens: int) -> Iterator[list[int]]:
+    """Rows to decode together: prompts of like length, as many as the cache holds."""
+    capacity = CACHE_BUDGETS * network.compute.token_budget(0)
+    switch = network.traits.rope_switch
+    order = sorted(range(len(prompts)), key=lambda row: (len(prompts[row]), prompts[row]))
+    wave: list[int] = []
+    shelves = 0
+    for prompt, same in groupby(order, key=prompts.__getitem__):
+        rows = list(same)
+        # Rows that may pass the RoPE switch must pass it on the same step.
+        apart = len(prompt) + new_tokens > switch
+        for start in range(0, len(rows), MOST_LANES):
+            shelf = rows[start : start + MOST_LANES]
+            count = len(wave) + len(shelf)
+            copies = shelves + 1 if network.traits.packable else count
+            full = copies * len(prompt) + count * new_tokens > capacity or count > MOST_ROWS
+            if wave and (full or (apart and len(prompts[wave[0]]) != len(prompt))):
+                yield wave
+                wave, shelves = [], 0
+            wave += shelf
+            shelves += 1
+    if wave:
+        yield wave
+
+
+def _sample_wave(
+    network: Network, prompts: list[Ids], decoding: Decoding, luck: np.ndarray
+) -> list[Draw]:
+    """`luck` is [R, max_new_tokens] uniform numbers, one for each token that may be drawn."""
+    device, limit = network.compute.device, decoding.max_new_tokens
+    uniform = torch.from_numpy(luck).float().to(device)
+    stops = torch.tensor(decoding.stops, dtype=torch.long, device=device)
+    tokens = torch.full(luck.shape, -1, device=device)
+    logprobs, entropy = torch.zeros(2, *luck.shape, device=device)
+    shortlists = None
+    active = torch.arange(len(prompts), device=device)
+    decoder = start_decoder(network, prompts, limit)
+    for step in range(limit):
+        logits, offsets = network.logits(decoder.states), torch.full_like(active, step)
+        distribution = decoding.distribution(logits, offsets, None)
+        if (allowed := decoding.shortlist(distribution)) is not None:
+            distribution = decoding.distribution(logits, offsets, allowed)
+            if shortlists is None:
+                shortlists = torch.zeros(*luck.shape, allowed.shape[1], dtype=allowed.dtype)
+            shortlists[active.cpu(), step] = allowed.cpu()
+        drawn, entropy[active, step] = _draw(distribution, uniform[active, step])
+        tokens[active, step] = drawn
+        logprobs[active, step] = distribution.gather(1, drawn[:, None]).squeeze(1)
+        going = torch.isin(drawn, stops, invert=True).nonzero().squeeze(1)
+        active = active[going]
+        if not len(active) or step + 1 == limit:
+            break
+        if len(prompts[0]) + step == network.traits.rope_switch:
+            # Every earlier key was rotated with the frequencies that end here.
+            so_far = [prompts[r] + tuple(tokens[r, : step + 1].tolist()) for r in active.tolist()]
+            decoder = start_decoder(network, so_far, limit - step)
+        else:
+            decoder.advance(going, drawn[going])
+    logprobs, entropy = logprobs.cpu(), entropy.cpu()
+    draws = []
+    for row, padded in enumerate(tokens.tolist()):
+        response = tuple(token for token in padded if token >= 0)
+        own = (row, slice(len(response)))
+        allowed = None if shortlists is None else shortlists[own].clone()
+        exchange, ended = Exchange(prompts[row], response), response[-1] in decoding.stops
+        draws.append(Draw(exchange, ended, logprobs[own], entropy[own], allowed))
+    return draws
+
+
+def _draw(distribution: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
+    """[R, V] log-probabilities and [R] uniform numbers to [R] tokens and [R] entropies."""
+    probabilities = distribution.exp()
+    cumulative = probabilities.cumsum(-1)
+    total = cumulative[:, -1:]
+    if not total.isfinite().all():
+        raise WhyrlError("The model's logits are not finite. Train it at a lower --learning-rate.")
+    # The first token to reach a threshold above zero never has a probability of zero.
+    threshold = (1 - uniform[:, None]).clamp(min=1e-12) * total
+    drawn = torch.searchsorted(cumulative, threshold).squeeze(1)
+    return drawn, -probabilities.mul_(distribution).nansum(-1)

@@ -1,0 +1,53 @@
+"""`whyrl sample`: a model's responses to a file of prompts."""
+
+from pathlib import Path
+from typing import Any
+
+from whyrl.console import progress
+from whyrl.data.reader import read_prompts
+from whyrl.data.rows import plain_prompt
+from whyrl.data.tally import Tally
+from whyrl.engine.chat import Chat
+from whyrl.engine.device import choose_compute
+from whyrl.engine.lengths import fit_prompts
+from whyrl.engine.locate import locate
+from whyrl.engine.sampler import sample
+from whyrl.engine.tokens import Decoding
+from whyrl.engine.weights import load_network
+from whyrl.errors import InputError
+from whyrl.runs.files import as_lines, require_writable, write_text
+from whyrl.settings.inference import SampleSettings
+
+
+def sample_responses(settings: SampleSettings) -> list[dict[str, Any]]:
+    rows = read_prompts(settings.data)
+    out = Path(settings.out).expanduser() if settings.out else None
+    if out:
+        _check_out(out, settings)
+    model = locate(settings.model)
+    chat, tally = Chat(model), Tally()
+    fitting = fit_prompts(rows, chat, settings, tally)
+    tally.announce(fitting)
+    asked = [prompt for prompt in fitting for _ in range(settings.samples)]
+    network = load_network(model, choose_compute(settings))
+    with progress("sample", len(asked)) as advance:
+        decoding = Decoding.of(settings, chat.stops)
+        draws = sample(network, [ids for _, ids in asked], decoding, settings.seed, advance)
+    responses = [
+        {"prompt": plain_prompt(row.prompt)}
+        | row.columns
+        | {"response": chat.decode(draw.exchange.response), "ended": draw.ended}
+        for (row, _), draw in zip(asked, draws, strict=True)
+    ]
+    if out:
+        write_text(out, as_lines(responses))
+    return responses
+
+
+def _check_out(out: Path, settings: SampleSettings) -> None:
+    if out.is_dir() or out.suffix.lower() == ".gz":
+        raise InputError(f"Cannot write responses to {out}. Give --out a .jsonl file.")
+    data = settings.data
+    if not isinstance(data, list) and out.exists() and out.samefile(Path(data).expanduser()):
+        raise InputError(f"Writing {out} would replace the prompts. Give --out another file.")
+    require_writable(out)

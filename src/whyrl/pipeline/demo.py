@@ -1,0 +1,104 @@
+"""`whyrl demo`: sample, vote, train a reward, run PPO, and compare before with after."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from whyrl.console import notice
+from whyrl.engine.locate import locate
+from whyrl.inference.sample import sample_responses
+from whyrl.inference.score import score_responses
+from whyrl.pipeline.simulated import ANNOTATORS, NOISE, RULES, TIE_MARGIN, simulate_votes
+from whyrl.report.page import render_demo
+from whyrl.runs.files import as_lines, write_text
+from whyrl.runs.folder import Run, open_run
+from whyrl.runs.manifest import Manifest
+from whyrl.settings.inference import DemoSettings, SampleSettings, ScoreSettings
+from whyrl.settings.training import PPOSettings, RewardSettings
+from whyrl.stats.estimates import mean_interval
+from whyrl.train.online import train_online
+from whyrl.train.reward import train_reward
+
+HELD_OUT_A_CATEGORY = 3
+NEW_TOKENS = 40
+SAMPLES = 4
+TEMPERATURE = 0.8
+
+Rows = list[dict[str, Any]]
+
+
+def run_demo(settings: DemoSettings) -> dict[str, Any]:
+    out = Path(settings.out).expanduser()
+    train, held = _prompts()
+    compute = settings.model_dump(include={"device", "precision", "token_budget"})
+    seeded: dict[str, Any] = compute | {"seed": settings.seed}
+    sampling = seeded | {"max_new_tokens": NEW_TOKENS, "temperature": TEMPERATURE}
+    sampling["samples"] = SAMPLES
+    model, votes = settings.model, out / "votes.jsonl"
+    manifest = Manifest.describe("demo", settings, {"model": locate(model).fingerprint()})
+
+    with open_run(out, manifest, settings.steps):
+        notice("1/4 Sampling replies for the simulated annotators to vote on")
+        if not Manifest.find(out / "reward"):
+            replies = sample_responses(SampleSettings(model=model, data=train, **sampling))
+            write_text(votes, as_lines(simulate_votes(replies, settings.seed)))
+
+        notice("2/4 Training the reward")
+        reward = train_reward(RewardSettings(model=model, data=votes, out=out / "reward", **seeded))
+
+        notice("3/4 Training the model with PPO")
+        rl: dict[str, Any] = {
+            "reward": out / "reward",
+            "out": out / "ppo",
+            "steps": settings.steps,
+            "batch_size": 8,
+        }
+        train_online(PPOSettings(model=model, data=train, **rl, **sampling))
+
+        notice("4/4 Comparing replies to held-out prompts")
+        sides = {}
+        for side, source in {"before": model, "after": out / "ppo"}.items():
+            rows = sample_responses(SampleSettings(model=source, data=held, **sampling))
+            scores = score_responses(ScoreSettings(reward=out / "reward", data=rows, **compute))
+            sides[side] = [row | score for row, score in zip(rows, scores, strict=True)]
+            write_text(out / f"{side}.jsonl", as_lines(sides[side]))
+        result = _compare(sides["before"], sides["after"])
+        annotators = {"rules": RULES, "weights": ANNOTATORS, "noise": NOISE, "tie": TIE_MARGIN}
+        page = render_demo(Run(out / "ppo").metrics(), reward, result, annotators, **sides)
+        write_text(out / "report.html", page)
+    return {"report": str(out / "report.html")} | result
+
+
+def _prompts() -> tuple[Rows, Rows]:
+    """Those to train on, and those held out."""
+    written = tomllib.loads(files(__package__).joinpath("support.toml").read_text("utf-8"))
+    system = {"role": "system", "content": written["system"]}
+    train: Rows = []
+    held: Rows = []
+    for category, questions in written["questions"].items():
+        rows = [
+            {"prompt": [system, {"role": "user", "content": question}], "category": category}
+            for question in questions
+        ]
+        train += rows[:-HELD_OUT_A_CATEGORY]
+        held += rows[-HELD_OUT_A_CATEGORY:]
+    return train, held
+
+
+def _compare(before: Rows, after: Rows) -> dict[str, Any]:
+    gains = [new["paid"] - old["paid"] for old, new in zip(before, after, strict=True)]
+    by_prompt = [fmean(gains[start : start + SAMPLES]) for start in range(0, len(gains), SAMPLES)]
+    return {
+        "reward_gain": asdict(mean_interval(by_prompt)),
+        "before": _measure(before),
+        "after": _measure(after),
+    }
+
+
+def _measure(rows: Sequence[dict[str, Any]]) -> dict[str, float]:
+    shares = {rule.name: fmean(rule.holds(row["response"]) for row in rows) for rule in RULES}
+    return {"reward": fmean(row["paid"] for row in rows)} | shares

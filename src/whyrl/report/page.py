@@ -1,0 +1,42 @@
+"""The demo's page."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from whyrl.report.charts import curve
+
+CURVES = {
+    "reward": "Reward: what the replies were paid",
+    "kl": "KL to the starting model, in nats a reply",
+    "entropy": "Entropy, in nats a token",
+    "length": "Length, in tokens",
+    "ratio_in_range": "Share of ratios in [0.8, 1.2]",
+    "explained_variance": "Variance that the value model explains",
+}
+
+Record = Mapping[str, Any]
+
+
+def render_demo(
+    metrics: Sequence[Record],
+    reward: Record,
+    result: Record,
+    annotators: Record,
+    before: Sequence[Record],
+    after: Sequence[Record],
+) -> str:
+    pairs = groupby(zip(before, after, strict=True), key=lambda pair: pair[0]["prompt"])
+    environment = Environment(
+        loader=PackageLoader("whyrl.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    return environment.get_template("demo.html").render(
+        curves={title: curve(metrics, name) for name, title in CURVES.items()},
+        replies={prompt[-1]["content"]: list(group) for prompt, group in pairs},
+        steps=len(metrics),
+        reward=reward,
+        result=result,
+        annotators=annotators,
+    )

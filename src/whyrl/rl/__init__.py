@@ -1,0 +1,1 @@
+"""The formulas of RL, as pure functions of tensors."""

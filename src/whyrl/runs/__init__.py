@@ -1,0 +1,1 @@
+"""The run folder: manifest, metrics, samples, checkpoints and model."""

@@ -1,0 +1,132 @@
+"""Opening a run folder for writing, and its logs."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from whyrl.errors import InputError
+from whyrl.runs import manifest, tensorboard
+from whyrl.runs.files import (
+    as_lines,
+    atomically,
+    read_json,
+    read_lines,
+    write_json,
+    write_text,
+    writing,
+)
+from whyrl.runs.manifest import Manifest
+
+METRICS = "metrics.jsonl"
+SAMPLES = "samples.jsonl"
+SUMMARY = "summary.json"
+LEFT_OUT = "left_out.jsonl"
+MODEL = "model"
+CHECKPOINTS = "checkpoints"
+
+Summary = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    def summary(self) -> Summary | None:
+        """The result, once the run has finished."""
+        path = self.folder / SUMMARY
+        return read_json(path) if path.exists() else None
+
+    def metrics(self) -> list[dict[str, Any]]:
+        return read_lines(self.folder / METRICS)
+
+    def checkpoints(self) -> list[Path]:
+        """Newest first."""
+        return sorted((self.folder / CHECKPOINTS).glob("step-*.safetensors"), reverse=True)
+
+    def has_results(self) -> bool:
+        """Whether starting afresh would lose anything: its own work, or that of runs inside it."""
+        inner = any(self.folder.glob(f"*/{manifest.FILE}"))
+        return bool(self.checkpoints() or self.summary() or inner)
+
+    def log(self, metrics: Mapping[str, object], samples: Iterable[Mapping[str, object]]) -> None:
+        self._append(SAMPLES, as_lines(samples).encode())
+        self._append(tensorboard.FILE, tensorboard.events([metrics]))
+        self._append(METRICS, as_lines([metrics]).encode())
+
+    def _append(self, name: str, data: bytes) -> None:
+        if data:
+            with writing(self.folder / name), (self.folder / name).open("ab") as log:
+                log.write(data)
+                log.flush()
+                os.fsync(log.fileno())
+
+    def rewind(self, step: int) -> None:
+        """Forget what was logged after `step`: those steps are about to be taken again."""
+        for name in (METRICS, SAMPLES):
+            if (path := self.folder / name).exists():
+                write_text(path, as_lines(r for r in read_lines(path) if r["step"] <= step))
+        with atomically(self.folder / tensorboard.FILE) as draft:
+            draft.write_bytes(tensorboard.events(self.metrics()))
+
+    def finish(self, summary: Summary) -> Summary:
+        summary = {"run": str(self.folder)} | summary
+        write_json(self.folder / SUMMARY, summary)
+        return summary
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the folder against other processes. The system releases it if this one is killed."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give --out a new folder.")
+    lock = FileLock(folder / ".lock", timeout=0)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another process is writing {folder}. Wait for it, or choose another --out."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def open_run(folder: Path, new: Manifest, steps: int) -> Iterator[Run]:
+    """Start a run of `steps` steps, or continue the one that the same command started."""
+    run = Run(folder)
+    with locked(folder):
+        old = Manifest.find(folder)
+        if old is None and any(not file.name.startswith(".") for file in folder.iterdir()):
+            raise InputError(f"{folder} holds other files. Give --out a new or empty folder.")
+        if old is not None and run.has_results():
+            _prepare_to_continue(run, old, new, steps)
+        if not run.summary():
+            write_json(folder / manifest.FILE, asdict(new))
+        yield run
+
+
+def _prepare_to_continue(run: Run, old: Manifest, new: Manifest, steps: int) -> None:
+    changes = old.changes(new)
+    taken = len(run.metrics())
+    if taken > steps:
+        changes.append(f"it has taken {taken} steps, which is more than {steps}")
+    summary = run.summary()
+    longer = summary is not None and summary["steps"] < steps and not summary.get("stopped")
+    if longer and not run.checkpoints():
+        changes.append("its checkpoints were removed")
+    if changes:
+        raise InputError(
+            f"Cannot continue {run.folder}: {'; '.join(changes)}. "
+            "Repeat the first command, or choose another --out."
+        )
+    if longer:
+        (run.folder / SUMMARY).unlink()

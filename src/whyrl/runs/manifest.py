@@ -1,0 +1,76 @@
+"""What a run was started with, and whether another command may continue it."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from whyrl.errors import InputError
+from whyrl.runs.files import read_json
+from whyrl.settings.base import Settings, flag
+
+FORMAT = 1
+FILE = "manifest.json"
+PACKAGES = ("whyrl", "torch", "transformers", "tokenizers", "peft")
+
+# Inputs are compared by content instead of by path, and the rest do not change what is learnt.
+MAY_CHANGE = {"model", "data", "reward", "out", "config", "checkpoint_every", "force", "steps"}
+MAY_CHANGE |= {"device", "precision", "token_budget"}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: int
+    command: str
+    settings: dict[str, Any]
+    inputs: dict[str, str]
+    """The fingerprint of the data, the model and each reward, by setting."""
+    versions: dict[str, str]
+    started: str
+
+    @classmethod
+    def describe(cls, command: str, settings: Settings, inputs: Mapping[str, str]) -> "Manifest":
+        values = dict(settings)
+        if isinstance(values.get("data"), list):
+            values["data"] = f"{len(values['data'])} rows given in Python"
+        return cls(
+            FORMAT,
+            command,
+            to_jsonable_python(values, fallback=lambda f: getattr(f, "__name__", type(f).__name__)),
+            dict(inputs),
+            {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+            datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+
+    @classmethod
+    def find(cls, folder: Path) -> "Manifest | None":
+        """The folder's manifest, or None if it is not a run folder."""
+        if not (folder / FILE).is_file():
+            return None
+        try:
+            stored = read_json(folder / FILE)
+            if stored["format"] > FORMAT:
+                raise InputError(f"{folder} was written by a newer whyrl. Upgrade whyrl.")
+            return cls(**stored)
+        except (ValueError, TypeError, KeyError):
+            return None
+
+    def changes(self, new: "Manifest") -> list[str]:
+        """What differs in a way that would make the two halves of a run disagree."""
+        if new.command != self.command:
+            return [f"it is a {self.command} run"]
+        changed = [
+            f"the contents of {flag(name)} changed"
+            for name, digest in new.inputs.items()
+            if self.inputs.get(name) != digest
+        ]
+        return changed + [
+            f"{flag(name)} was {old} and is now {new.settings.get(name)}"
+            for name, old in self.settings.items()
+            if name not in MAY_CHANGE and new.settings.get(name) != old
+        ]

@@ -1,0 +1,143 @@
+"""Settings of the commands that train."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from whyrl.errors import InputError
+from whyrl.settings.base import ModelSettings, RewardMixSettings, SamplingSettings
+
+TrainLayers = Annotated[
+    PositiveInt | Literal["all"],
+    Field(description="all, or how many top layers train. The rest stay frozen."),
+]
+Comparisons = Annotated[PositiveInt, Field(description="Comparisons a step.")]
+Prompts = Annotated[PositiveInt, Field(description="Prompts a step.")]
+RolloutEpochs = Annotated[PositiveInt, Field(description="Passes over each rollout.")]
+
+
+class TrainSettings(ModelSettings):
+    out: Path | str = Field(description="The run folder. The same command resumes it.")
+    train_layers: TrainLayers = 4
+    lora_rank: int | None = Field(
+        default=None, gt=0, description="Train LoRA adapters of this rank on those layers instead."
+    )
+    learning_rate: float | None = Field(
+        default=None, gt=0, description="Default: from the model's width and what trains."
+    )
+    schedule: Literal["linear", "constant"] = Field(
+        default="linear", description="linear decays the learning rate to zero; constant keeps it."
+    )
+    max_grad_norm: float = Field(default=1.0, gt=0, description="Gradients are clipped to this.")
+    checkpoint_every: int | None = Field(
+        default=None, gt=0, description="Steps between checkpoints. Default: about once a minute."
+    )
+
+
+class OfflineSettings(TrainSettings):
+    epochs: int = Field(default=1, gt=0, description="Passes over the data.")
+    steps: int | None = Field(default=None, gt=0, description="Steps to take. Overrides --epochs.")
+    validation: float = Field(
+        default=0.1, ge=0, lt=1, description="Share of prompts held out, up to 500 prompts."
+    )
+
+
+class SFTSettings(OfflineSettings):
+    train_layers: TrainLayers = "all"
+    batch_size: int = Field(default=16, gt=0, description="Responses a step.")
+    min_response_tokens: int = Field(default=0, ge=0, description="Leave out shorter responses.")
+    max_response_tokens: int | None = Field(
+        default=None, gt=0, description="Leave out longer responses."
+    )
+
+
+class VoteSettings(OfflineSettings):
+    batch_size: Comparisons = 16
+    label: Literal["soft", "majority"] = Field(
+        default="soft", description="A comparison's label: soft (its vote share) or majority."
+    )
+
+
+class RewardSettings(VoteSettings):
+    train_layers: TrainLayers = 2
+    batch_size: Comparisons = 64
+    keep: Literal["best", "tuned"] = Field(
+        default="best",
+        description="best keeps the tuned layers only if held-out votes favour them; tuned always.",
+    )
+
+
+class DPOSettings(VoteSettings):
+    kl: float = Field(
+        default=0.1, gt=0, description="DPO's beta: higher stays nearer the starting model."
+    )
+
+
+class OnlineSettings(TrainSettings, SamplingSettings, RewardMixSettings):
+    steps: int = Field(default=100, gt=0, description="Rollouts to learn from.")
+    batch_size: Prompts = 32
+    epochs: RolloutEpochs = 2
+    minibatches: int = Field(default=1, gt=0, description="Updates in each pass over a rollout.")
+    objective: Literal["clip", "kl-penalty"] = Field(
+        default="clip", description="What keeps an update small: clip or kl-penalty."
+    )
+    clip: float = Field(default=0.2, gt=0, description="The clip objective's range around 1.")
+    update_kl: float = Field(
+        default=0.01, gt=0, description="KL a token that kl-penalty lets one step move."
+    )
+    max_update_kl: float | None = Field(
+        default=None, gt=0, description="End a step's epochs once it has moved this KL a token."
+    )
+    kl: float = Field(default=0.05, ge=0, description="Price of one nat of KL to the reference.")
+    kl_target: float | None = Field(
+        default=None, gt=0, description="Adapt --kl to hold this KL a response."
+    )
+    max_kl: float | None = Field(
+        default=None, gt=0, description="Stop the run once KL a response exceeds this."
+    )
+    unfinished_penalty: float = Field(
+        default=1.0, ge=0, description="Taken from the reward of a response that never ends."
+    )
+    force: bool = Field(default=False, description="Train against a reward that failed its check.")
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if self.kl_target and not self.kl:
+            raise InputError("--kl-target scales --kl, which is 0. Give --kl a starting price.")
+        if self.epochs * self.minibatches == 1 and (self.objective != "clip" or self.max_update_kl):
+            raise InputError(
+                "With one update a rollout, --objective kl-penalty and --max-update-kl have "
+                "nothing to limit. Give --epochs 2 or more."
+            )
+
+
+class PPOSettings(OnlineSettings):
+    gamma: float = Field(default=1.0, gt=0, le=1, description="Discount a token.")
+    gae_lambda: float = Field(default=0.95, ge=0, le=1, description="GAE's lambda.")
+    value_warmup: int | None = Field(
+        default=None,
+        ge=0,
+        description="First steps, in which only the value model learns. Default: --steps / 10.",
+    )
+    value_learning_rate: float | None = Field(
+        default=None, gt=0, description="Default: the policy's."
+    )
+
+    @property
+    def warmup_steps(self) -> int:
+        return self.steps // 10 if self.value_warmup is None else self.value_warmup
+
+
+class GRPOSettings(OnlineSettings):
+    batch_size: Prompts = 8
+    samples: int = Field(default=8, description="Responses to each prompt.")
+    epochs: RolloutEpochs = 1
+    advantage: Literal["grpo", "unnormalised", "rloo"] = Field(
+        default="grpo", description="How a group is compared: grpo, unnormalised or rloo."
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if self.samples < 2:
+            raise InputError("grpo compares responses to one prompt. Give --samples 2 or more.")

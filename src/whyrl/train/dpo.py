@@ -1,0 +1,74 @@
+"""Direct preference optimisation: Bradley-Terry on the policy's log-ratio to its reference."""
+
+import torch
+from torch import Tensor
+
+from whyrl.data.reader import read
+from whyrl.data.rows import Vote
+from whyrl.data.splits import hold_out
+from whyrl.data.tally import Tally
+from whyrl.engine.chat import Chat
+from whyrl.engine.device import choose_compute
+from whyrl.engine.learner import Learner
+from whyrl.engine.locate import locate
+from whyrl.engine.logprobs import logprobs
+from whyrl.engine.network import Network
+from whyrl.engine.packing import Exchange, Pack
+from whyrl.engine.weights import load_network, share_trunks, trainable
+from whyrl.runs.folder import Summary
+from whyrl.settings.training import DPOSettings
+from whyrl.train.loop import Progress, StepLog, plan_batches, save_policy, take_steps, training_run
+from whyrl.train.pairs import Pair, PairBatch, make_pairs
+from whyrl.train.rates import learning_rate, share_of_rate
+
+BASE_RATE = 1e-5
+
+
+def train_dpo(settings: DPOSettings) -> Summary:
+    votes = read(settings.data, Vote)
+    model, compute, tally = locate(settings.model), choose_compute(settings), Tally()
+    chat = Chat(model)
+    pairs = make_pairs(votes, chat, settings, tally, end=True)
+    train, held = hold_out(pairs, Pair.prompt, settings.validation, settings.seed)
+    plan = plan_batches(train, Pair.prompt, settings.batch_size, settings)
+
+    with training_run("dpo", settings, model, len(plan), tally) as run:
+        if finished := run.summary():
+            return finished
+        reference = load_network(model, compute)
+        policy = trainable(reference, settings.train_layers, settings.lora_rank)
+        share_trunks([policy, reference])
+        rate = learning_rate(settings, policy, BASE_RATE)
+        learner = Learner([policy.model], rate, settings.max_grad_norm)
+        known: dict[Exchange, float] = {}
+
+        def implicit_reward(pack: Pack) -> Tensor:
+            if any(exchange not in known for exchange in pack.exchanges):
+                with torch.no_grad():
+                    totals = _total_logprobs(reference, pack).tolist()
+                known.update(zip(pack.exchanges, totals, strict=True))
+            own = _total_logprobs(policy, pack)
+            return settings.kl * (own - own.new_tensor([known[each] for each in pack.exchanges]))
+
+        def take(step: int) -> StepLog:
+            batch = PairBatch.of(plan[step - 1])
+            metrics = batch.metrics(batch.backward(policy, implicit_reward))
+            share = share_of_rate(settings, step, len(plan))
+            return StepLog(
+                metrics | {"grad_norm": learner.step(share), "learning_rate": rate * share}
+            )
+
+        result = take_steps(run, settings, len(plan), Progress({"policy": learner}), take)
+        result |= {"votes": len(votes), "train": len(train), "validation": len(held)}
+        result |= tally.summary()
+        if held:
+            batch = PairBatch.of(held)
+            measured = batch.metrics(batch.score(policy, implicit_reward))
+            result |= {f"validation_{name}": value for name, value in measured.items()}
+        save_policy(run, policy, chat)
+        return run.finish(result)
+
+
+def _total_logprobs(network: Network, pack: Pack) -> Tensor:
+    """[R] log-probabilities of whole responses."""
+    return torch.stack([own.sum() for own in pack.split(logprobs(network, pack)).values()])

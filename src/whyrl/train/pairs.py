@@ -1,0 +1,99 @@
+"""Comparisons as token pairs, and the Bradley-Terry step that `reward` and `dpo` share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from whyrl.data.comparisons import Comparison, compare
+from whyrl.data.rows import Prompt, Row, Vote
+from whyrl.data.tally import Tally
+from whyrl.engine.chat import Chat
+from whyrl.engine.coupled import backward_coupled, score_all
+from whyrl.engine.lengths import LengthLimit
+from whyrl.engine.network import Network
+from whyrl.engine.packing import Exchange, Ids, Pack
+from whyrl.rl.objectives import bradley_terry_loss
+from whyrl.settings.training import VoteSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    comparison: Comparison
+    a: Exchange
+    b: Exchange
+    label: float
+
+    def prompt(self) -> Ids:
+        return self.a.prompt
+
+
+def make_pairs(
+    votes: Sequence[Vote], chat: Chat, settings: VoteSettings, tally: Tally, end: bool
+) -> list[Pair]:
+    lengths = LengthLimit(chat, settings, tally)
+    rows: dict[Prompt, Row] = {vote.prompt: vote for vote in reversed(votes)}
+
+    @lru_cache(maxsize=1 << 16)
+    def encode(prompt: Prompt, response: str) -> Exchange:
+        return chat.exchanges(rows[prompt], [response], end)[0]
+
+    pairs = []
+    for comparison in compare(votes):
+        vote = comparison.first
+        sides = [encode(vote.prompt, vote.a), encode(vote.prompt, vote.b)]
+        if sides[0] == sides[1]:
+            tally.leave_out("with identical responses", comparison.votes)
+        elif fitted := lengths.fit(comparison.votes, sides):
+            pairs.append(Pair(comparison, fitted[0], fitted[1], comparison.label(settings.label)))
+    tally.announce(pairs)
+    return pairs
+
+
+@dataclass(frozen=True)
+class PairBatch:
+    """Pairs as indices into their distinct exchanges, so that each of those is computed once."""
+
+    exchanges: list[Exchange]
+    sides: Tensor
+    """[C, 2]"""
+    labels: Tensor
+    """[C]"""
+
+    @classmethod
+    def of(cls, pairs: Sequence[Pair]) -> "PairBatch":
+        index: dict[Exchange, int] = {}
+        sides = [[index.setdefault(side, len(index)) for side in (p.a, p.b)] for p in pairs]
+        return cls(list(index), torch.tensor(sides), torch.tensor([p.label for p in pairs]))
+
+    def margins(self, scores: Tensor) -> Tensor:
+        """[R] scores of the exchanges to [C] leads of `a` over `b`."""
+        return scores[self.sides[:, 0]] - scores[self.sides[:, 1]]
+
+    def losses(self, scores: Tensor) -> Tensor:
+        """[R] to [C]."""
+        return bradley_terry_loss(self.margins(scores), self.labels)
+
+    def metrics(self, scores: Tensor) -> dict[str, float | None]:
+        leads = (self.margins(scores).sign() * (self.labels - 0.5).sign())[self.labels != 0.5]
+        accuracy = float(leads.mean() + 1) / 2 if len(leads) else None
+        return {"loss": float(self.losses(scores).mean()), "accuracy": accuracy}
+
+    def score(self, network: Network, score: Callable[[Pack], Tensor]) -> Tensor:
+        return score_all(network.packs(self.exchanges), score)
+
+    def backward(self, network: Network, score: Callable[[Pack], Tensor]) -> Tensor:
+        """Add the gradient of the mean loss, and return the [R] scores."""
+        seen = torch.zeros(len(self.exchanges))
+
+        def loss(members: list[int], scores: Tensor) -> Tensor:
+            index = torch.tensor(members)
+            seen[index] = scores.detach().cpu()
+            here = torch.isin(self.sides[:, 0], index)
+            spread = torch.zeros_like(seen).index_put((index,), scores.cpu())
+            return self.losses(spread)[here].sum() / len(self.labels)
+
+        backward_coupled(network.packs(self.exchanges), score, loss)
+        return seen

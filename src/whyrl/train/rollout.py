@@ -1,0 +1,110 @@
+"""One step's samples, with their rewards and their KL to the reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+from whyrl.data.rows import Row, plain_prompt
+from whyrl.engine.chat import Chat
+from whyrl.engine.logprobs import logprobs
+from whyrl.engine.network import Network
+from whyrl.engine.packing import Ids, Pack
+from whyrl.engine.sampler import Draw, sample
+from whyrl.engine.tokens import Decoding
+from whyrl.rewards.terms import Reward, Sample, Score
+
+TRANSCRIPTS = 8
+
+
+@dataclass(frozen=True)
+class Draws:
+    """R responses, with the K to each prompt side by side, and how they were drawn."""
+
+    each: list[Draw]
+    decoding: Decoding
+
+    def packs(self, network: Network, members: Sequence[int]) -> list[Pack]:
+        return network.packs({member: self.each[member].exchange for member in members})
+
+    def logprobs(self, network: Network, pack: Pack) -> Tensor:
+        """[N] log-probabilities under `network`, with the sampler's temperature and limits."""
+        shortlists = {m: kept for m in pack.members if (kept := self.each[m].allowed) is not None}
+        return logprobs(network, pack, self.decoding, pack.join(shortlists) if shortlists else None)
+
+
+@dataclass(frozen=True)
+class Rollout:
+    draws: Draws
+    samples: list[Sample]
+    scores: list[Score]
+    reference: list[Tensor]
+    """The reference's log-probabilities of each response's tokens."""
+
+    @property
+    def kl(self) -> list[Tensor]:
+        """For each token. Its expected value is the KL from the sampled policy to the reference."""
+        return [d.logprobs - ref for d, ref in zip(self.draws.each, self.reference, strict=True)]
+
+    def outcomes(self, unfinished_penalty: float) -> Tensor:
+        """[R] paid rewards, less the penalty where a response never ended."""
+        unfinished = torch.tensor([not draw.ended for draw in self.draws.each])
+        return torch.tensor([s.paid for s in self.scores]) - unfinished_penalty * unfinished
+
+    def metrics(self, reward: Reward) -> dict[str, float | None]:
+        draws = self.draws.each
+        metrics: dict[str, float | None] = {
+            "reward": fmean(score.paid for score in self.scores),
+            "kl": fmean(float(kl.sum()) for kl in self.kl),
+            "entropy": float(torch.cat([draw.entropy for draw in draws]).mean()),
+            "length": fmean(len(draw.exchange.response) for draw in draws),
+            "ended": fmean(draw.ended for draw in draws),
+            "cut_for_reward": sum(reward.room(sample) < 0 for sample in self.samples),
+        }
+        for name in reward.terms:
+            values = [score.terms[name] for score in self.scores if name in score.terms]
+            metrics[f"term/{name}"] = fmean(values) if values else None
+            if len(values) < len(draws):
+                metrics[f"term_missing/{name}"] = len(draws) - len(values)
+        return metrics
+
+    def transcripts(self) -> list[dict[str, object]]:
+        """A few samples, spread evenly from the best paid to the worst."""
+        ranked = sorted(range(len(self.scores)), key=lambda i: -self.scores[i].paid)
+        places = torch.linspace(0, len(ranked) - 1, min(TRANSCRIPTS, len(ranked))).round().int()
+        kl = self.kl
+        return [
+            {
+                "prompt": plain_prompt(self.samples[i].row.prompt),
+                "response": self.samples[i].response,
+                "ended": self.draws.each[i].ended,
+                "reward": self.scores[i].paid,
+                "terms": self.scores[i].terms,
+                "kl": float(kl[i].sum()),
+            }
+            for i in (ranked[place] for place in places.tolist())
+        ]
+
+
+@torch.no_grad()
+def collect(
+    prompts: Sequence[tuple[Row, Ids]],
+    policy: Network,
+    reference: Network,
+    reward: Reward,
+    chat: Chat,
+    decoding: Decoding,
+    seed: Sequence[int],
+) -> Rollout:
+    draws = Draws(sample(policy, [ids for _, ids in prompts], decoding, seed), decoding)
+    # The reference goes first: the trunk states of its tokens then serve the reward too.
+    by_member: dict[int, Tensor] = {}
+    for pack in draws.packs(reference, range(len(prompts))):
+        by_member |= pack.split(draws.logprobs(reference, pack).cpu())
+    samples = [
+        Sample(row, chat.decode(draw.exchange.response), draw.exchange.response)
+        for (row, _), draw in zip(prompts, draws.each, strict=True)
+    ]
+    return Rollout(draws, samples, reward(samples), [by_member[i] for i in range(len(prompts))])

@@ -1,0 +1,105 @@
+"""Supervised fine-tuning, with the loss on responses only."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from whyrl.data.reader import read
+from whyrl.data.rows import Response, categories
+from whyrl.data.splits import hold_out
+from whyrl.data.tally import Tally
+from whyrl.engine.chat import Chat
+from whyrl.engine.device import choose_compute
+from whyrl.engine.learner import Learner
+from whyrl.engine.lengths import LengthLimit
+from whyrl.engine.locate import locate
+from whyrl.engine.logprobs import logprobs
+from whyrl.engine.network import Network
+from whyrl.engine.packing import Exchange, Ids
+from whyrl.engine.weights import load_network, share_trunks, trainable
+from whyrl.runs.folder import Summary
+from whyrl.settings.training import SFTSettings
+from whyrl.train.loop import Progress, StepLog, plan_batches, save_policy, take_steps, training_run
+from whyrl.train.rates import learning_rate, share_of_rate
+
+BASE_RATE = 1e-4
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    row: Response
+    exchange: Exchange
+
+    def prompt(self) -> Ids:
+        return self.exchange.prompt
+
+
+def train_sft(settings: SFTSettings) -> Summary:
+    rows = read(settings.data, Response)
+    model, compute, tally = locate(settings.model), choose_compute(settings), Tally()
+    chat = Chat(model)
+    kept = _demonstrations(rows, chat, settings, tally)
+    train, held = hold_out(kept, Demonstration.prompt, settings.validation, settings.seed)
+    plan = plan_batches(train, Demonstration.prompt, settings.batch_size, settings)
+
+    with training_run("sft", settings, model, len(plan), tally) as run:
+        if finished := run.summary():
+            return finished
+        network = trainable(load_network(model, compute), settings.train_layers, settings.lora_rank)
+        share_trunks([network])
+        rate = learning_rate(settings, network, BASE_RATE)
+        learner = Learner([network.model], rate, settings.max_grad_norm)
+
+        def take(step: int) -> StepLog:
+            loss = _loss(network, plan[step - 1], learn=True)
+            share = share_of_rate(settings, step, len(plan))
+            norm = learner.step(share)
+            return StepLog({"loss": loss, "grad_norm": norm, "learning_rate": rate * share})
+
+        before = _loss(network, held, learn=False) if held else None
+        result = take_steps(run, settings, len(plan), Progress({"policy": learner}), take)
+        after = _loss(network, held, learn=False) if held else None
+        save_policy(run, network, chat)
+        return run.finish(
+            result
+            | {"rows": len(rows), "train": len(train), "validation": len(held)}
+            | tally.summary()
+            | {"categories": categories(each.row for each in kept)}
+            | {"validation_loss_before": before, "validation_loss": after}
+        )
+
+
+def _demonstrations(
+    rows: Sequence[Response], chat: Chat, settings: SFTSettings, tally: Tally
+) -> list[Demonstration]:
+    lengths = LengthLimit(chat, settings, tally)
+    shortest, longest = settings.min_response_tokens, settings.max_response_tokens or math.inf
+    kept = []
+    for row in rows:
+        exchanges = chat.exchanges(row, [row.response], end=True)
+        tokens = len(exchanges[0].response) - 1
+        if not row.response.strip():
+            tally.leave_out("with an empty response", [row])
+        elif tokens < shortest:
+            tally.leave_out(f"with a response under {shortest} tokens", [row])
+        elif tokens > longest:
+            tally.leave_out(f"with a response over {longest} tokens", [row])
+        elif fitted := lengths.fit([row], exchanges):
+            kept.append(Demonstration(row, fitted[0]))
+    tally.announce(kept)
+    return kept
+
+
+def _loss(network: Network, batch: Sequence[Demonstration], learn: bool) -> float:
+    """The mean over the batch's response tokens, however it is cut into packs."""
+    tokens = sum(len(each.exchange.response) for each in batch)
+    total = 0.0
+    for pack in network.packs([each.exchange for each in batch]):
+        with torch.set_grad_enabled(learn):
+            loss = -logprobs(network, pack).sum() / tokens
+        if learn:
+            loss.backward()
+        total += loss.item()
+    return total
