@@ -1,11 +1,13 @@
 """From what the user called a model to its files and config."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.utils import logging
@@ -36,7 +38,8 @@ class Located:
     def fingerprint(self) -> str:
         """A folder's weights by their hash, and a hub model by its commit."""
         if not Path(self.source).is_dir():
-            return f"{self.source}@{self.config._commit_hash}"
+            config = hf_hub_download(self.source, "config.json", local_files_only=True)
+            return f"{self.source}@{Path(config).parent.name}"
         digest = hashlib.sha256()
         for path in sorted(Path(self.source).glob("*.safetensors")):
             with path.open("rb") as file:
@@ -54,6 +57,11 @@ def locate(model: Path | str) -> Located:
         folder /= MODEL
     source = str(folder) if folder.exists() else str(model)
     with loading(str(model)):
+        if not (folder / "config.json").is_file():
+            if folder.exists():
+                raise ValueError("it is not a folder with a config.json")
+            if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", source):
+                raise ValueError("there is no such folder")
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
     return Located(str(model), source, config)
 

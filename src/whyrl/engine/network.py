@@ -1,7 +1,6 @@
 """A transformers language model, run on packs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +11,7 @@ from transformers import PreTrainedModel
 
 from whyrl.engine.attention import Attention, TreeAttention
 from whyrl.engine.device import Compute
+from whyrl.engine.overrides import returning
 from whyrl.engine.packing import Exchange, Pack, pack
 from whyrl.engine.traits import Traits
 from whyrl.engine.trunk import Trunk
@@ -103,12 +103,12 @@ class Network:
 
     def upper(self, pack: Pack, depth: int, states: Tensor) -> Tensor:
         """[T, H] states after the lowest `depth` layers to [T, H] final states."""
-        with _returning(self.layers[:depth], states.view(*pack.ids.shape, -1)):
+        with returning(self.layers[:depth], states.view(*pack.ids.shape, -1)):
             return self.run(pack, self.attention(pack))
 
     def logits(self, states: Tensor) -> Tensor:
         """[N, H] to [N, V], by the model's own code, since some scale or cap their logits."""
-        with _returning([self.body], self._body_output(last_hidden_state=states[None])):
+        with returning([self.body], self._body_output(last_hidden_state=states[None])):
             logits: Tensor = self.model(input_ids=self._one_token, use_cache=False).logits
         return logits.squeeze(0)
 
@@ -122,15 +122,3 @@ class Network:
         extra = {"whyrl_attention": self.attention(probe)} if self.traits.packable else {}
         with torch.no_grad():
             return type(self.body(input_ids=probe.ids, use_cache=False, **extra))
-
-
-@contextmanager
-def _returning(modules: Iterable[nn.Module], output: object) -> Iterator[None]:
-    """Skip these modules: each returns `output` at once."""
-    for module in modules:
-        module.forward = lambda *_, **__: output
-    try:
-        yield
-    finally:
-        for module in modules:
-            del module.forward

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from whyrl.engine.decoders import MOST_LANES, start_decoder
 from whyrl.engine.network import Network
+from whyrl.engine.overrides import decoding_products
 from whyrl.engine.packing import Exchange, Ids
 from whyrl.engine.tokens import Decoding
 from whyrl.errors import WhyrlError
@@ -46,7 +47,8 @@ def sample(
     draws: dict[int, Draw] = {}
     for rows in _waves(network, prompts, decoding.max_new_tokens):
         luck = [np.random.default_rng(streams[r]).random(decoding.max_new_tokens) for r in rows]
-        wave = _sample_wave(network, [prompts[row] for row in rows], decoding, np.stack(luck))
+        with decoding_products(network.model):
+            wave = _sample_wave(network, [prompts[row] for row in rows], decoding, np.stack(luck))
         draws |= zip(rows, wave, strict=True)
         on_progress(len(rows))
     return [draws[row] for row in range(len(prompts))]

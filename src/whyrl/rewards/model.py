@@ -25,6 +25,7 @@ class Head(nn.Module):
     spread: Tensor
     typical_log_length: Tensor
     typical_tokens: Tensor
+    few_tokens: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -35,10 +36,20 @@ class Head(nn.Module):
         self.register_buffer("spread", torch.ones(width))
         self.register_buffer("typical_log_length", torch.zeros(()))
         self.register_buffer("typical_tokens", torch.ones(()))
+        self.register_buffer("few_tokens", torch.ones(()))
 
     def preference(self, states: Tensor) -> Tensor:
         """[..., H] to [...]."""
         return (states.float() - self.centre) / self.spread @ self.weight + self.bias
+
+    def paid(self, pooled: Tensor, tokens: Tensor) -> Tensor:
+        """[R, H] and [R] to [R]: the preference, with praise for a very short response scaled down.
+
+        A mean rises as a response is pared to its best words. No vote speaks for going shorter than
+        nearly all that were voted on, and RL would otherwise find that within a few steps.
+        """
+        preference = self.preference(pooled)
+        return torch.minimum(preference, preference * (tokens / self.few_tokens).clamp(max=1))
 
     def length(self, characters: Tensor) -> Tensor:
         """[R] to [R]."""
@@ -82,7 +93,11 @@ class PreferenceTerm:
 
     def __call__(self, samples: Sequence[Sample]) -> list[float]:
         packs = self.network.packs([self._fit(self._encode(sample)) for sample in samples])
-        return score_all(packs, lambda p: self.head.preference(pool(self.network, p))).tolist()
+        return score_all(packs, self._score).tolist()
+
+    def _score(self, pack: Pack) -> Tensor:
+        pooled = pool(self.network, pack)
+        return self.head.paid(pooled, pooled.new_tensor([len(e.response) for e in pack.exchanges]))
 
     def _encode(self, sample: Sample) -> Exchange:
         return self.chat.exchanges(sample.row, [sample.response], end=False)[0]

@@ -19,7 +19,7 @@ from whyrl.runs.folder import Summary
 from whyrl.settings.training import DPOSettings
 from whyrl.train.loop import Progress, StepLog, plan_batches, save_policy, take_steps, training_run
 from whyrl.train.pairs import Pair, PairBatch, make_pairs
-from whyrl.train.rates import learning_rate, share_of_rate
+from whyrl.train.rates import apply_update, learning_rate
 
 BASE_RATE = 1e-5
 
@@ -53,10 +53,7 @@ def train_dpo(settings: DPOSettings) -> Summary:
         def take(step: int) -> StepLog:
             batch = PairBatch.of(plan[step - 1])
             metrics = batch.metrics(batch.backward(policy, implicit_reward))
-            share = share_of_rate(settings, step, len(plan))
-            return StepLog(
-                metrics | {"grad_norm": learner.step(share), "learning_rate": rate * share}
-            )
+            return StepLog(metrics | apply_update(learner, settings, step, len(plan)))
 
         result = take_steps(run, settings, len(plan), Progress({"policy": learner}), take)
         result |= {"votes": len(votes), "train": len(train), "validation": len(held)}

@@ -57,6 +57,8 @@ class PairBatch:
     """Pairs as indices into their distinct exchanges, so that each of those is computed once."""
 
     exchanges: list[Exchange]
+    characters: Tensor
+    """[R] lengths of the responses' texts."""
     sides: Tensor
     """[C, 2]"""
     labels: Tensor
@@ -64,9 +66,16 @@ class PairBatch:
 
     @classmethod
     def of(cls, pairs: Sequence[Pair]) -> "PairBatch":
-        index: dict[Exchange, int] = {}
-        sides = [[index.setdefault(side, len(index)) for side in (p.a, p.b)] for p in pairs]
-        return cls(list(index), torch.tensor(sides), torch.tensor([p.label for p in pairs]))
+        texts: dict[Exchange, str] = {}
+        for pair in pairs:
+            texts |= {pair.a: pair.comparison.first.a, pair.b: pair.comparison.first.b}
+        index = {exchange: number for number, exchange in enumerate(texts)}
+        return cls(
+            list(texts),
+            torch.tensor([float(len(text)) for text in texts.values()]),
+            torch.tensor([[index[pair.a], index[pair.b]] for pair in pairs]),
+            torch.tensor([pair.label for pair in pairs]),
+        )
 
     def margins(self, scores: Tensor) -> Tensor:
         """[R] scores of the exchanges to [C] leads of `a` over `b`."""

@@ -1,27 +1,71 @@
 """Fitting the reward's head on fixed states: a convex problem, solved to the end."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from whyrl.rewards.model import Head
-from whyrl.train.pairs import PairBatch
+from whyrl.console import progress
+from whyrl.engine.network import Network
+from whyrl.engine.packing import Exchange
+from whyrl.rewards.model import Head, pool
+from whyrl.train.pairs import Pair, PairBatch
 
 FOLDS = 5
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 PENALTY_FOR_ONE_PROMPT = 0.3
 LENGTH_PENALTY = 1e-3
 """Just enough to keep the weight finite when length alone decides every vote."""
+VERY_SHORT = 0.05
+"""A response is very short if only this share of those voted on were shorter."""
+
+Pooled = dict[Exchange, Tensor]
 
 
-def fit_head(batch: PairBatch, pooled: Tensor, characters: Tensor) -> tuple[Head, float]:
-    """A head for [R, H] states and [R] lengths, and the L2 penalty that cross-validation chose."""
-    head = Head(pooled.shape[1])
-    log_lengths = characters.log1p()
-    head.centre, head.spread = pooled.mean(0), pooled.std(0).clamp(min=1e-6)
+@torch.no_grad()
+def read_pairs(network: Network, pairs: Sequence[Pair]) -> Pooled:
+    """The [H] pooled state of each response, on the CPU."""
+    exchanges = PairBatch.of(pairs).exchanges
+    pooled: Pooled = {}
+    with progress("read", len(exchanges)) as advance:
+        for pack in network.packs(exchanges):
+            pooled |= zip(pack.exchanges, pool(network, pack).cpu(), strict=True)
+            advance(len(pack.exchanges))
+    return pooled
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Some pairs with their pooled states: all that a head needs."""
+
+    batch: PairBatch
+    states: Tensor
+    """[R, H]"""
+
+    @classmethod
+    def of(cls, pairs: Sequence[Pair], pooled: Pooled) -> "Reading":
+        batch = PairBatch.of(pairs)
+        return cls(batch, torch.stack([pooled[exchange] for exchange in batch.exchanges]))
+
+    def scores(self, head: Head) -> Tensor:
+        """[R]"""
+        scores: Tensor = head(self.states, self.batch.characters)
+        return scores.detach()
+
+    def losses(self, head: Head) -> Tensor:
+        """[C]"""
+        return self.batch.losses(self.scores(head))
+
+
+def fit_head(reading: Reading) -> tuple[Head, float]:
+    """A head, and the L2 penalty that cross-validation chose for it."""
+    batch, states = reading.batch, reading.states
+    head = Head(states.shape[1])
+    log_lengths = batch.characters.log1p()
+    head.centre, head.spread = states.mean(0), states.std(0).clamp(min=1e-6)
     head.typical_log_length = log_lengths.mean()
-    standard = (pooled - head.centre) / head.spread
+    standard = (states - head.centre) / head.spread
     inputs = torch.cat([standard, (log_lengths - head.typical_log_length)[:, None]], 1)
     penalty = _choose_penalty(batch, inputs)
     everything = torch.ones(len(batch.labels), dtype=torch.bool)
@@ -31,15 +75,15 @@ def fit_head(batch: PairBatch, pooled: Tensor, characters: Tensor) -> tuple[Head
 
 
 @torch.no_grad()
-def standardise(head: Head, pooled: Tensor, characters: Tensor, tokens: Sequence[int]) -> None:
+def standardise(head: Head, reading: Reading) -> None:
     """Give each term a mean of 0 on these responses, and the score a standard deviation of 1."""
-    pooled, characters = pooled.to(head.weight.device), characters.to(head.weight.device)
-    head.bias.sub_(head.preference(pooled).mean())
-    head.typical_log_length = characters.log1p().mean()
-    head.typical_tokens.fill_(max(1, sum(tokens) / len(tokens)))
-    spread = head(pooled, characters).std()
-    for weight in head.parameters():
-        weight.div_(spread if spread > 1e-6 else 1)
+    tokens = torch.tensor([len(each.response) for each in reading.batch.exchanges]).clamp(min=1.0)
+    head.typical_tokens, head.few_tokens = tokens.mean(), tokens.quantile(VERY_SHORT)
+    head.typical_log_length = reading.batch.characters.log1p().mean()
+    head.bias.sub_(head.preference(reading.states).mean())
+    if (spread := reading.scores(head).std()) > 1e-6:
+        for weight in head.parameters():
+            weight.div_(spread)
 
 
 def _choose_penalty(batch: PairBatch, inputs: Tensor) -> float:

@@ -1,5 +1,6 @@
 """Learning rates: the default for a model, and its schedule."""
 
+from whyrl.engine.learner import Learner
 from whyrl.engine.network import Network
 from whyrl.settings.training import TrainSettings
 
@@ -25,3 +26,11 @@ def learning_rate(settings: TrainSettings, network: Network, base: float) -> flo
 def share_of_rate(settings: TrainSettings, step: int, steps: int) -> float:
     """For `step` in 1 to `steps`."""
     return 1 - (step - 1) / steps if settings.schedule == "linear" else 1.0
+
+
+def apply_update(
+    learner: Learner, settings: TrainSettings, step: int, steps: int
+) -> dict[str, float | None]:
+    """The one update of an offline step, and its metrics."""
+    share = share_of_rate(settings, step, steps)
+    return {"grad_norm": learner.step(share), "learning_rate": learner.rate * share}

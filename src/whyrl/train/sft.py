@@ -22,7 +22,7 @@ from whyrl.engine.weights import load_network, share_trunks, trainable
 from whyrl.runs.folder import Summary
 from whyrl.settings.training import SFTSettings
 from whyrl.train.loop import Progress, StepLog, plan_batches, save_policy, take_steps, training_run
-from whyrl.train.rates import learning_rate, share_of_rate
+from whyrl.train.rates import apply_update, learning_rate
 
 BASE_RATE = 1e-4
 
@@ -54,9 +54,7 @@ def train_sft(settings: SFTSettings) -> Summary:
 
         def take(step: int) -> StepLog:
             loss = _loss(network, plan[step - 1], learn=True)
-            share = share_of_rate(settings, step, len(plan))
-            norm = learner.step(share)
-            return StepLog({"loss": loss, "grad_norm": norm, "learning_rate": rate * share})
+            return StepLog({"loss": loss} | apply_update(learner, settings, step, len(plan)))
 
         before = _loss(network, held, learn=False) if held else None
         result = take_steps(run, settings, len(plan), Progress({"policy": learner}), take)

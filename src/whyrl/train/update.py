@@ -114,7 +114,9 @@ def learn_values(
         losses.append(mean_loss)
     values, raw = (torch.cat([each[m] for m in range(len(rewards))]) for each in (old, advantages))
     whitened = estimators.whiten(raw).split([len(own) for own in rewards])
-    fit = estimators.explained_variance(values, values + raw)
+    # Against what was really earned: the lambda-returns contain the values, and would flatter them.
+    returns = token_advantages(rewards, [0 * own for own in rewards], settings.gamma, lam=1)
+    fit = estimators.explained_variance(values, torch.cat(returns))
     return list(whitened), {"value_loss": fmean(losses), "explained_variance": fit}
 
 
