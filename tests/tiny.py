@@ -88,7 +88,7 @@ def config(architecture="llama", **changes):
         "eos_token_id": 2,
         "pad_token_id": 2,
     }
-    if architecture not in ("gpt2", "gpt_neox", "bloom"):
+    if architecture not in ("gpt2", "gpt_neox", "bloom", "bert"):
         sizes["num_key_value_heads"] = 2
     settings = sizes | ARCHITECTURES.get(architecture, {}) | changes
     return AutoConfig.for_model(architecture.removesuffix("-dynamic"), **settings)

@@ -35,7 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    app = App(name="whyrl", help="RLHF that can say why.", help_format="plaintext")
+    about = "RLHF that can say why."
+    app = App("whyrl", about, help_format="plaintext", suppress_keyboard_interrupt=False)
     for order, function in enumerate(COMMANDS):
         app.command(_command(function), name=function.__name__, sort_key=order)
     try:

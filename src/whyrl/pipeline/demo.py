@@ -24,9 +24,9 @@ from whyrl.train.online import train_online
 from whyrl.train.reward import train_reward
 
 HELD_OUT_A_CATEGORY = 3
-NEW_TOKENS = 40
+PROMPTS_A_STEP = 8
 SAMPLES = 4
-TEMPERATURE = 0.8
+SAMPLING: dict[str, Any] = {"samples": SAMPLES, "max_new_tokens": 40, "temperature": 0.8}
 
 Rows = list[dict[str, Any]]
 
@@ -36,8 +36,7 @@ def run_demo(settings: DemoSettings) -> dict[str, Any]:
     train, held = _prompts()
     compute = settings.model_dump(include={"device", "precision", "token_budget"})
     seeded: dict[str, Any] = compute | {"seed": settings.seed}
-    sampling = seeded | {"max_new_tokens": NEW_TOKENS, "temperature": TEMPERATURE}
-    sampling["samples"] = SAMPLES
+    sampling = seeded | SAMPLING
     model, votes = settings.model, out / "votes.jsonl"
     manifest = Manifest.describe("demo", settings, {"model": locate(model).fingerprint()})
 
@@ -55,7 +54,7 @@ def run_demo(settings: DemoSettings) -> dict[str, Any]:
             "reward": out / "reward",
             "out": out / "ppo",
             "steps": settings.steps,
-            "batch_size": 8,
+            "batch_size": PROMPTS_A_STEP,
         }
         train_online(PPOSettings(model=model, data=train, **rl, **sampling))
 

@@ -72,7 +72,7 @@ def train_reward(settings: RewardSettings) -> Summary:
                 result |= _validation(held, Reading.of(held, pooled), head)
             else:
                 notice(
-                    "Tuning the layers did not help on held-out prompts. Keeping the head alone."
+                    "Tuned layers were not clearly better on held-out prompts: keeping the head."
                 )
                 result |= _validation(held, Reading.of(held, untuned), probe)
                 del network

@@ -34,6 +34,13 @@ class Draws:
         shortlists = {m: kept for m in pack.members if (kept := self.each[m].allowed) is not None}
         return logprobs(network, pack, self.decoding, pack.join(shortlists) if shortlists else None)
 
+    def all_logprobs(self, network: Network, members: Sequence[int]) -> dict[int, Tensor]:
+        """Each member's, on the CPU."""
+        found: dict[int, Tensor] = {}
+        for pack in self.packs(network, members):
+            found |= pack.split(self.logprobs(network, pack).cpu())
+        return found
+
 
 @dataclass(frozen=True)
 class Rollout:
@@ -42,11 +49,8 @@ class Rollout:
     scores: list[Score]
     reference: list[Tensor]
     """The reference's log-probabilities of each response's tokens."""
-
-    @property
-    def kl(self) -> list[Tensor]:
-        """For each token. Its expected value is the KL from the sampled policy to the reference."""
-        return [d.logprobs - ref for d, ref in zip(self.draws.each, self.reference, strict=True)]
+    kl: list[Tensor]
+    """The policy's less the reference's. Their expected value is the KL between the two."""
 
     def outcomes(self, unfinished_penalty: float) -> Tensor:
         """[R] paid rewards, less the penalty where a response never ended."""
@@ -74,7 +78,6 @@ class Rollout:
         """A few samples, spread evenly from the best paid to the worst."""
         ranked = sorted(range(len(self.scores)), key=lambda i: -self.scores[i].paid)
         places = torch.linspace(0, len(ranked) - 1, min(TRANSCRIPTS, len(ranked))).round().int()
-        kl = self.kl
         return [
             {
                 "prompt": plain_prompt(self.samples[i].row.prompt),
@@ -82,7 +85,7 @@ class Rollout:
                 "ended": self.draws.each[i].ended,
                 "reward": self.scores[i].paid,
                 "terms": self.scores[i].terms,
-                "kl": float(kl[i].sum()),
+                "kl": float(self.kl[i].sum()),
             }
             for i in (ranked[place] for place in places.tolist())
         ]
@@ -100,11 +103,14 @@ def collect(
 ) -> Rollout:
     draws = Draws(sample(policy, [ids for _, ids in prompts], decoding, seed), decoding)
     # The reference goes first: the trunk states of its tokens then serve the reward too.
-    by_member: dict[int, Tensor] = {}
-    for pack in draws.packs(reference, range(len(prompts))):
-        by_member |= pack.split(draws.logprobs(reference, pack).cpu())
+    members = range(len(prompts))
+    theirs = draws.all_logprobs(reference, members)
+    # Past the RoPE switch, a whole response is read otherwise than its start was when sampled.
+    switched = [m for m in members if len(draws.each[m].exchange) > policy.traits.rope_switch]
+    ours = {m: draws.each[m].logprobs for m in members} | draws.all_logprobs(policy, switched)
     samples = [
         Sample(row, chat.decode(draw.exchange.response), draw.exchange.response)
         for (row, _), draw in zip(prompts, draws.each, strict=True)
     ]
-    return Rollout(draws, samples, reward(samples), [by_member[i] for i in range(len(prompts))])
+    kl = [ours[member] - theirs[member] for member in members]
+    return Rollout(draws, samples, reward(samples), [theirs[member] for member in members], kl)

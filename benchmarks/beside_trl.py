@@ -1,0 +1,85 @@
+"""Time whyrl beside TRL on five workloads, each side in a fresh process.
+
+TRL is installed into `benchmarks/.peers`, over the same torch and transformers as whyrl's.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from workloads import WORKLOADS
+
+from whyrl.engine.device import choose_compute
+from whyrl.settings.base import ComputeSettings
+
+HERE = Path(__file__).parent
+PEERS = HERE / ".peers"
+# TRL dropped PPO after 1.12.
+TRL_VERSIONS = {"ppo": "1.12.0", "grpo": "1.21.0", "reward": "1.21.0"}
+
+
+def install(folder: Path, *arguments: str) -> Path:
+    if not folder.exists():
+        draft = folder.with_name("partial")
+        shutil.rmtree(draft, ignore_errors=True)
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", str(draft)]
+        subprocess.run([*pip, *arguments], check=True)
+        draft.rename(folder)
+    return folder
+
+
+def trl_path(version: str) -> str:
+    constraints = str(HERE.parent / "constraints.txt")
+    datasets = install(PEERS / "datasets", "datasets", "--constraint", constraints)
+    trl = install(PEERS / f"trl-{version}", f"trl=={version}", "--no-deps")
+    return os.pathsep.join([str(trl), str(datasets)])
+
+
+def measure(side: str, arguments: list[str], path: str = "") -> dict[str, Any]:
+    command = [sys.executable, str(HERE / f"{side}_side.py"), *arguments]
+    environment = os.environ | {"PYTHONPATH": path}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    if done.returncode:
+        sys.exit(f"{side} failed on {arguments[0]}:\n{done.stderr[-3000:]}")
+    result: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
+    print(side, arguments[0], result, file=sys.stderr)
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", required=True, help="folder with chat.jsonl.gz and tldr.jsonl.gz")
+    parser.add_argument("--steps", default="3", help="steps a side; their median is reported")
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    options = parser.parse_args()
+    for name in options.only:
+        if not (file := Path(options.data) / WORKLOADS[name].file).is_file():
+            parser.error(f"there is no {file}; docs/performance.md says what it holds")
+    paths = {name: trl_path(TRL_VERSIONS[WORKLOADS[name].method]) for name in options.only}
+    precision = str(choose_compute(ComputeSettings(device="cpu")).dtype).removeprefix("torch.")
+
+    print(f"Both sides in {precision} on the CPU, median of {options.steps} steps.\n")
+    print("| workload | TRL | whyrl | lead | TRL's peak memory | whyrl's |\n" + "|---" * 6 + "|")
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as folder:
+            shared = [options.data, options.steps, folder, precision]
+            if WORKLOADS[name].method == "ppo":
+                measure("whyrl", ["reward-tldr", options.data, "1", folder, precision])
+            theirs = measure("trl", [name, *shared], paths[name])
+            ours = measure("whyrl", [name, *shared])
+        slow, fast = median(theirs["seconds"]), median(ours["seconds"])
+        memory = f"{theirs['peak_gb']:.1f} GB | {ours['peak_gb']:.1f} GB"
+        print(
+            f"| {name} | {slow:.1f} s | {fast:.1f} s | {slow / fast:.2f}x | {memory} |", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from tests import tiny
+from whyrl import InputError
+from whyrl.engine import selfcheck, trunk
+from whyrl.engine.learner import Learner
+from whyrl.engine.logprobs import logprobs
+from whyrl.engine.packing import Exchange
+from whyrl.engine.traits import Traits, Window
+from whyrl.engine.weights import share_trunks, trainable
+
+BATCH = [Exchange((0, 5, 6), (7, 8, 2)), Exchange((0, 5, 6), (9,)), Exchange((0, 4), (3, 3))]
+
+
+def stored(*networks):
+    return sum({w.data_ptr(): w.numel() for n in networks for w in n.model.parameters()}.values())
+
+
+def all_logprobs(network):
+    return torch.cat([logprobs(network, pack) for pack in network.packs(BATCH)])
+
+
+def test_frozen_weights_are_stored_once(model):
+    reference = tiny.network(model)
+    twin, policy = tiny.network(model, beside=reference), trainable(reference, 1, None)
+    top = sum(weight.numel() for weight in reference.layers[-1].parameters())
+    assert stored(reference, twin, policy) == stored(reference) + top
+
+
+@pytest.mark.parametrize("lora_rank", [None, 2])
+def test_the_trunk_is_computed_once_for_every_model_and_epoch(model, lora_rank):
+    reference = tiny.network(model)
+    networks = [trainable(reference, 1, lora_rank), reference, trainable(reference, 2, lora_rank)]
+    expected, calls = all_logprobs(reference), []
+    assert [each.depth for each in share_trunks(networks)] == [2]
+    for network in networks:
+        network.logits(torch.zeros(1, 32))
+        network.layers[0].mlp.register_forward_hook(lambda *_: calls.append(1))
+    for network in networks * 2:
+        assert_close(all_logprobs(network), expected)
+    assert len(calls) == 1
+
+
+def test_a_full_trunk_gives_the_same_results(model, monkeypatch):
+    monkeypatch.setattr(trunk, "CAPACITY_BYTES", 0)
+    network = trainable(tiny.network(model), 1, None)
+    expected = all_logprobs(network)
+    share_trunks([network])
+    assert_close(all_logprobs(network), expected)
+    assert BATCH[0] not in network.trunk
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"rms_norm_eps": 0.1}])
+def test_other_weights_or_another_config_share_no_trunk(model, tmp_path, change):
+    reference = tiny.network(model)
+    other = tiny.network(tiny.save_model(tmp_path, **change), beside=reference)
+    share_trunks([reference, other])
+    assert reference.trunk is not other.trunk
+
+
+@pytest.mark.parametrize(("layers", "lora_rank"), [("all", None), (2, None), ("all", 2)])
+def test_training_leaves_the_reference_as_it_was(model, layers, lora_rank):
+    reference = tiny.network(model)
+    policy, before = trainable(reference, layers, lora_rank), all_logprobs(reference)
+    learner = Learner([policy.model], 1e-2, 1.0)
+    all_logprobs(policy).sum().backward()
+    learner.step(1)
+    assert torch.equal(all_logprobs(reference), before)
+    assert all_logprobs(policy).sum() < before.sum()
+
+
+def test_steps_too_small_for_bfloat16_add_up_in_the_master_weights():
+    layer = torch.nn.Linear(1, 1, bias=False, dtype=torch.bfloat16)
+    torch.nn.init.ones_(layer.weight)
+    learner = Learner([layer], 1e-3, 1.0)
+    for _ in range(125):
+        layer.weight.sum().backward()
+        learner.step(1)
+    assert layer.weight.item() == 0.875
+
+
+def test_logits_are_computed_for_response_tokens_only(model):
+    network, rows = tiny.network(model), []
+    network.model.lm_head.register_forward_hook(lambda _, __, output: rows.append(output.shape[1]))
+    (pack,) = network.packs([Exchange(tuple(range(200)), (5, 6, 7))])
+    logprobs(network, pack)
+    assert rows == [3]
+
+
+@pytest.mark.parametrize("architecture", ["qwen2_moe", "lfm2"])
+def test_the_self_check_catches_a_config_that_hides_a_window_or_a_convolution(
+    architecture, monkeypatch
+):
+    monkeypatch.setattr(selfcheck, "claimed_traits", lambda _: Traits((Window(),) * 4))
+    monkeypatch.setattr(selfcheck, "_faults", {})
+    assert not selfcheck.earned_traits(tiny.config(architecture, sliding_window=4096)).packable
+
+
+def test_a_model_that_lacks_weights_is_refused(tmp_path):
+    tiny.save_model(tmp_path)
+    tiny.config(num_hidden_layers=5).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=r"no weights for model\.layers\.4"):
+        tiny.network(tmp_path)

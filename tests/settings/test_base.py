@@ -1,0 +1,34 @@
+import pytest
+
+from whyrl import InputError
+from whyrl.settings.training import GRPOSettings, PPOSettings
+
+REQUIRED = {"model": "m", "data": "d", "out": "o", "reward": "r"}
+
+
+def test_given_settings_override_the_file_which_overrides_defaults(tmp_path):
+    config = tmp_path / "ppo.toml"
+    config.write_text('kl = 0.3\nsteps = 7\ntrain-layers = "all"\n', encoding="utf-8-sig")
+    settings = PPOSettings(config=config, steps=9, **REQUIRED)
+    assert (settings.kl, settings.steps, settings.train_layers) == (0.3, 9, "all")
+    assert (settings.gamma, settings.gae_lambda) == (1, 0.95)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"stepz": 1}, "Unknown setting 'stepz'. The nearest is 'steps'"),
+        ({"steps": 0}, "--steps cannot be 0"),
+        ({"kl": float("nan")}, "--kl cannot be nan"),
+        ({"train_layers": "top"}, "--train-layers cannot be 'top'.*all, or how many"),
+        ({"samples": 1}, "--samples 2 or more"),
+        ({"min_new_tokens": 500}, "exceeds --max-new-tokens"),
+        ({"reward_weight": [1, 2]}, "one --reward-weight each"),
+        ({"kl": 0, "kl_target": 5}, "Give --kl a starting price"),
+        ({"objective": "kl-penalty"}, "--epochs 2 or more"),
+        ({"config": "absent.toml"}, "Cannot read absent.toml"),
+    ],
+)
+def test_a_bad_setting_is_named(given, message):
+    with pytest.raises(InputError, match=message):
+        GRPOSettings(**REQUIRED, **given)
