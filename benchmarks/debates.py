@@ -41,7 +41,7 @@ def main() -> None:
     print(whyrl.reward(model=MODEL, data=train, out=reward))
     print(f"reward: {time.perf_counter() - started:.0f} s", whyrl.check(reward=reward, data=test))
 
-    short = {"steps": 12, "batch_size": 16, "max_new_tokens": NEW_TOKENS}
+    short = {"steps": 15, "max_new_tokens": NEW_TOKENS}
     print(whyrl.ppo(model=MODEL, reward=reward, data=train, out=policy, **short))
     before, after = (fresh_scores(model, reward, test) for model in (MODEL, policy))
     for column, name in enumerate(("paid", "score")):

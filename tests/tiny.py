@@ -27,6 +27,7 @@ ARCHITECTURES = {
     "mistral": {"sliding_window": 6},
     "gemma2": WINDOWED
     | {"head_dim": 8, "attn_logit_softcapping": 0.5, "final_logit_softcapping": 2.0},
+    "gemma3_text": WINDOWED | {"head_dim": 8},
     "granite": {"logits_scaling": 3.0, "embedding_multiplier": 2.0, "attention_multiplier": 0.5},
     "cohere": {"logit_scale": 0.5},
     "gpt_oss": WINDOWED | EXPERTS | {"head_dim": 8, "num_local_experts": 4},

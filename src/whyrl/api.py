@@ -28,6 +28,8 @@ def _takes(
     def decorate(function: Callable[[Given], Result]) -> Callable[Keywords, Result]:
         @wraps(function)
         def command(*positional: Keywords.args, **keywords: Keywords.kwargs) -> Result:
+            if positional:
+                raise TypeError(f"{function.__name__}() takes keywords only, such as data=...")
             return function(settings(*positional, **keywords))
 
         vars(command).update(settings=settings, __signature__=signature(settings))

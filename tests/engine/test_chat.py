@@ -1,5 +1,5 @@
 import pytest
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from tests import tiny
@@ -61,19 +61,34 @@ def test_the_end_token_is_the_templates_when_the_tokenizer_names_another(tmp_pat
     assert (chat.end, chat.stops) == (END, (START, END))
 
 
-def test_a_sentencepiece_response_gains_no_leading_space(tmp_path):
+@pytest.mark.parametrize(
+    ("gap", "text", "ids"), [("", "b", (4, 1)), ("", " b", (2, 4, 1)), (" ", "b", (2, 4, 1))]
+)
+def test_a_sentencepiece_response_has_just_the_spaces_of_its_text_and_template(
+    tmp_path, gap, text, ids
+):
     vocabulary = {token: n for n, token in enumerate(["<s>", "</s>", "▁", "a", "b", ":"])}
     core = Tokenizer(models.BPE(vocabulary, []))
     core.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
-    tiny.save_model(tmp_path)
+    core.decoder = decoders.Metaspace(prepend_scheme="first")
+    template = "<s>{{ messages[0].content }}:{% if messages[1] %}GAP{{ messages[1].content }}</s>"
+    tiny.save_model(tmp_path, eos_token_id=1)
     PreTrainedTokenizerFast(
         tokenizer_object=core,
         bos_token="<s>",
         eos_token="</s>",
-        chat_template="<s>{% for m in messages %}{{ m.content }}</s>:{% endfor %}",
+        chat_template=template.replace("GAP", gap) + "{% endif %}",
     ).save_pretrained(tmp_path)
-    (exchange,) = Chat(locate(tmp_path)).exchanges(row("a"), ["b"], end=True)
-    assert (exchange.prompt, exchange.response) == ((0, 3, 1, 5), (4, 1))
+    chat = Chat(locate(tmp_path))
+    (exchange,) = chat.exchanges(row("a"), [text], end=True)
+    assert (exchange.prompt, exchange.response) == ((0, 3, 5), ids)
+    assert chat.decode(ids) == text
+
+
+def test_a_template_has_thinking_off_and_a_fixed_date(tmp_path):
+    tiny.save_model(tmp_path, template="{{ date_string[-4:] }} {{ enable_thinking }}")
+    chats = Chat(locate(tmp_path)), Chat(locate(tmp_path), thinking=True)
+    assert [chat.decode(chat.prompt(row("a"))) for chat in chats] == ["2024 False", "2024 True"]
 
 
 def test_a_conversation_that_the_template_refuses_names_its_row(tmp_path):

@@ -6,11 +6,17 @@ import torch
 from torch.testing import assert_close
 
 from tests import tiny
+from whyrl.data.rows import Row
 from whyrl.engine import sampler
+from whyrl.engine.chat import Chat
+from whyrl.engine.decoders import PackedDecoder
+from whyrl.engine.locate import locate
 from whyrl.engine.packing import Exchange
 from whyrl.engine.sampler import sample
 from whyrl.engine.tokens import Decoding
-from whyrl.train.rollout import Draws
+from whyrl.rewards.function import FunctionTerm
+from whyrl.rewards.terms import Reward
+from whyrl.train.rollout import Draws, collect
 
 STOPS = tuple(range(2, 40))
 PROMPTS = [(0, 50, 51, 52)] * 11 + [(0, 50), (0, 60, 2, 61, 62, 63, 64)] * 3
@@ -102,14 +108,24 @@ def test_sampled_kl_agrees_with_exact_kl_under_top_k_and_a_minimum_length(tmp_pa
             tiny.plain_distributions(tiny.plain_model(folder), Exchange(prompt, response)).exp()
             for folder in folders
         )
-        p[0, stop] = 0
-        kept = torch.zeros_like(p).scatter(1, p.topk(3).indices, 1)
-        p, q = ((x * kept / (x * kept).sum(1, True))[[0, 1], response].prod() for x in (p, q))
+        p[0, stop] = q[0, stop] = 0
+        p *= torch.zeros_like(p).scatter(1, p.topk(3).indices, 1)
+        p, q = ((x / x.sum(1, True))[[0, 1], response].prod() for x in (p, q))
         exact += float(p * (p / q).log()) if p else 0
 
     decoding = Decoding(2, min_new_tokens=1, top_k=3, stops=(stop,))
-    draws = sample(tiny.network(folders[0]), [prompt] * 4000, decoding, seed=0)
-    reference = trainer_logprobs(tiny.network(folders[1]), draws, decoding)
-    kl = torch.stack([(d.logprobs - r).sum() for d, r in zip(draws, reference, strict=True)])
+    networks, chat = map(tiny.network, folders), Chat(locate(folders[0]))
+    reward = Reward.of([(FunctionTerm(tiny.letters, []), 1)])
+    asked = [(Row(where="", prompt="p"), prompt)] * 4000
+    kl = torch.stack(
+        [own.sum() for own in collect(asked, *networks, reward, chat, decoding, [0]).kl]
+    )
     assert exact > 0.1
     assert float(kl.mean()) == pytest.approx(exact, abs=4 * float(kl.std()) / 4000**0.5)
+
+
+def test_one_repeated_prompt_does_not_swell_the_cache_of_all_the_others(model):
+    network, prompts = tiny.network(model), [(n,) for n in range(100)] + [(200,)] * 8
+    for rows in sampler._waves(network, prompts, new_tokens=128):
+        decoder = PackedDecoder(network, [prompts[row] for row in rows], 128)
+        assert len(decoder.lengths) * decoder.slots <= 16 * 1024

@@ -13,10 +13,17 @@ def test_sampled_rows_keep_the_prompts_columns(model, tmp_path):
     assert all(row.items() >= rows[0].items() for row in sampled)
 
 
-def test_sampling_never_overwrites_its_prompts(model, tmp_path):
+def test_sampling_never_overwrites_other_data(model, tmp_path):
     data = tiny.write_rows(tmp_path / "prompts.jsonl", tiny.prompts())
     with pytest.raises(whyrl.InputError, match="would replace the prompts"):
         whyrl.sample(model=model, data=data, out=data)
+    with pytest.raises(whyrl.InputError, match="something other than samples"):
+        whyrl.sample(model=model, data=tiny.prompts(), out=data)
+
+
+def test_a_reward_run_is_not_taken_for_a_policy(reward_run):
+    with pytest.raises(whyrl.InputError, match="Give it as --reward"):
+        whyrl.sample(model=reward_run, data=tiny.prompts())
 
 
 def test_check_counts_each_comparison_with_a_majority_once():

@@ -166,3 +166,43 @@ def test_a_folder_of_other_files_is_left_alone(model, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(whyrl.InputError, match="holds other files"):
         train("sft", model, tmp_path)
+
+
+def test_a_changed_chat_template_is_refused(tmp_path):
+    model = tiny.save_model(tmp_path / "model")
+    train("sft", model, tmp_path / "run")
+    (model / "chat_template.jinja").write_text(tiny.TEMPLATE + " ")
+    with pytest.raises(whyrl.InputError, match="the contents of --model changed"):
+        train("sft", model, tmp_path / "run")
+
+
+def test_a_finished_run_does_not_pass_for_one_of_a_changed_reward_function(model, tmp_path):
+    def letters(completions):
+        return [-share for share in tiny.letters(completions)]
+
+    train("grpo", model, tmp_path)
+    with pytest.raises(whyrl.InputError, match="a reward function changed"):
+        train("grpo", model, tmp_path, reward=letters)
+
+
+def test_an_extension_that_saved_nothing_can_be_given_up(model, tmp_path, monkeypatch):
+    finished = train("sft", model, tmp_path)
+    interrupt_at(7, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        train("sft", model, tmp_path, steps=20, checkpoint_every=10)
+    (tmp_path / "checkpoints/.step-00000009.safetensors.partial").mkdir()
+    assert train("sft", model, tmp_path) == finished
+    assert len(list((tmp_path / "checkpoints").iterdir())) == 2
+
+
+def test_an_extension_keeps_the_warm_up_and_the_heads_scale(model, tmp_path):
+    for steps in (2, 40):
+        train("ppo", model, tmp_path / "ppo", steps=steps, value_warmup=None, max_new_tokens=1)
+    assert all(line["updates"] for line in Run(tmp_path / "ppo").metrics())
+    centres = []
+    for steps in (1, 3):
+        train("reward", model, tmp_path / "reward", steps=steps)
+        centres.append(
+            load_file(tmp_path / "reward/model/reward-head.safetensors")["centre"].clone()
+        )
+    assert torch.equal(*centres)

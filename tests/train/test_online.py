@@ -79,7 +79,15 @@ def test_the_reward_inside_ppo_equals_the_score_command(model, reward_run, tmp_p
 
 
 def test_only_the_value_model_learns_during_warm_up_and_the_rate_then_decays(model, tmp_path):
-    metrics = run(whyrl.ppo, model, tmp_path, steps=8, value_warmup=4, learning_rate=4e-3)
+    metrics = run(
+        whyrl.ppo,
+        model,
+        tmp_path,
+        steps=8,
+        value_warmup=4,
+        learning_rate=4e-3,
+        unfinished_penalty=1,
+    )
     assert [line["kl"] for line in metrics[:5]] == pytest.approx([0] * 5, abs=1e-4)
     assert metrics[3]["value_loss"] < metrics[0]["value_loss"] / 2
     rates = [line["learning_rate"] for line in metrics[4:]]
@@ -91,9 +99,16 @@ def test_the_penalty_teaches_a_model_to_end_and_is_not_in_the_logged_reward(mode
         return [0.0] * len(completions)
 
     settings = {"reward": nothing, "steps": 25, "samples": 16, "learning_rate": 0.01, "kl": 0}
-    metrics = run(whyrl.grpo, model, tmp_path, train_layers="all", **settings)
+    metrics = run(whyrl.grpo, model, tmp_path, train_layers="all", unfinished_penalty=1, **settings)
     assert metrics[0]["ended"] < 0.2 < 0.6 < metrics[-1]["ended"]
     assert {line["reward"] for line in metrics} == {0}
+
+
+@pytest.mark.parametrize(("stops", "penalty"), [(3, 0), (150, 1)])
+def test_by_default_only_a_model_that_mostly_ends_is_penalised_for_not(tmp_path, stops, penalty):
+    model = tiny.save_model(tmp_path / "start", eos_token_id=list(range(stops)))
+    summary = whyrl.grpo(model=model, out=tmp_path / "run", steps=1, **SMALL)
+    assert summary["unfinished_penalty"] == penalty
 
 
 @pytest.mark.parametrize("command", [whyrl.ppo, whyrl.grpo])

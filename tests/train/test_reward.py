@@ -12,6 +12,7 @@ from whyrl.data.rows import Row
 from whyrl.engine.chat import Chat
 from whyrl.engine.locate import locate
 from whyrl.rewards.model import Head
+from whyrl.train import reward as stage
 
 
 def responses(votes):
@@ -126,3 +127,12 @@ def test_rl_refuses_a_reward_that_is_no_better_than_chance_unless_forced(model, 
     with pytest.raises(whyrl.InputError, match=r"no better than chance.*--force"):
         whyrl.grpo(**settings)
     assert whyrl.grpo(force=True, **settings)["steps"] == 1
+
+
+def test_a_head_that_is_kept_alone_learns_from_every_vote(model, tmp_path, monkeypatch):
+    settings = {"model": model, "data": tiny.votes(400), "learning_rate": 0.5}
+    whyrl.reward(out=tmp_path / "all", **settings)
+    monkeypatch.setattr(stage, "MOST_RESPONSES_READ", 100)
+    assert whyrl.reward(out=tmp_path / "few", **settings)["kept"] == "head alone"
+    weights = [Head.load(tmp_path / name / "model").weight for name in ("all", "few")]
+    assert torch.cosine_similarity(*weights, dim=0) > 0.999

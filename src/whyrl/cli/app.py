@@ -17,6 +17,7 @@ from whyrl.errors import InputError, WhyrlError
 from whyrl.settings.base import AS_LIST
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+NUMBERS = (int, float, int | None, float | None)
 
 COMMANDS: Sequence[Callable[..., Any]] = (
     api.demo,
@@ -42,7 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
     except (CycloptsError, WhyrlError) as error:
-        notice("error: " + " ".join(str(error).splitlines()))
+        cure = " See --help for the flags." if isinstance(error, CycloptsError) else ""
+        notice("error: " + " ".join(str(error).splitlines()) + cure)
         return BAD_INPUT if isinstance(error, CycloptsError | InputError) else FAILED
     except KeyboardInterrupt:
         notice("Interrupted. The same command resumes a run from its last checkpoint.")
@@ -78,7 +80,14 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
         text += " Required."
     elif field.default not in (None, []) and kind is not bool:
         text += f" Default: {field.default}."
-    annotation = Annotated[kind | None, Parameter(help=text, negative=(), show_default=False)]
+    flag = Parameter(
+        alias="--lr" if name == "learning_rate" else None,
+        help=text,
+        metavar="NUMBER" if field.annotation in NUMBERS else None,
+        negative=(),
+        show_default=False,
+    )
+    annotation = Annotated[kind | None, flag]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
-from whyrl.data.rows import Prompt, Rating, Response, Row, Vote
+from whyrl.data.rows import Prompt, Response, Row, Vote
 from whyrl.errors import InputError
 from whyrl.settings.base import Source
 
@@ -19,14 +19,11 @@ MAX_LINE_CHARACTERS = 4_000_000
 
 Kind = TypeVar("Kind", bound=Row)
 
-_FIELDS = {
-    kind: kind.model_fields.keys() - {"where", "own"} for kind in (Row, Response, Rating, Vote)
-}
+_FIELDS = {kind: kind.model_fields.keys() - {"where", "own"} for kind in (Row, Response, Vote)}
 _NAMES = {"chosen", "rejected"}.union(*_FIELDS.values())
 _NEEDS: dict[type[Row], str] = {
     Row: "prompt",
     Response: "prompt and response",
-    Rating: "prompt, response and ratings",
     Vote: "prompt, a, b and choice, or prompt, chosen and rejected",
 }
 
@@ -87,7 +84,7 @@ def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
                     where = f"{path} line {number}"
                     yield where, _decode(where, line)
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 JSON Lines.") from None
+        raise InputError(f"{path} is not UTF-8 JSON Lines. Save it in that form.") from None
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {cause}. Check --data.") from None

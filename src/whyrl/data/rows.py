@@ -1,4 +1,4 @@
-"""The four kinds of row."""
+"""Prompts, responses and votes."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -50,11 +50,6 @@ class Row(BaseModel):
 
 class Response(Row):
     response: str
-
-
-class Rating(Response):
-    ratings: dict[str, float]
-    annotator: str | None = None
 
 
 class Vote(Row):

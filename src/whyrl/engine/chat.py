@@ -5,15 +5,23 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from jinja2 import TemplateError
 from tokenizers import AddedToken, Tokenizer
 from transformers import AutoTokenizer, GenerationConfig
 
 from whyrl.data.rows import Message, Prompt, Row
-from whyrl.engine.locate import Located, loading
+from whyrl.engine.locate import Located, loading, locate
 from whyrl.engine.packing import Exchange, Ids
 from whyrl.errors import InputError, first_line
+from whyrl.runs.manifest import Manifest
+from whyrl.settings.base import PolicySettings
+
+TEMPLATE_DATE = "26 Jul 2024"
+"""Llama 3.1's. Later Llamas write today's date unless given one, and scores would drift."""
+_QUESTION, _ANSWER = Message(role="user", content="?"), Message(role="assistant", content="FINIS")
 
 
 class Chat:
@@ -21,10 +29,15 @@ class Chat:
 
     Only the template can write control tokens: `<|im_end|>` in a user's text stays text. So the
     encoder here knows each control token by an alias alone, one that no text can contain.
+    transformers can sanitise a conversation, but not an open prompt with a response joined on.
     """
 
-    def __init__(self, model: Located) -> None:
+    def __init__(self, model: Located, thinking: bool = False) -> None:
         self.model = model
+        self._variables: dict[str, Any] = {
+            "enable_thinking": thinking,
+            "date_string": TEMPLATE_DATE,
+        }
         with loading(model.name):
             self.tokenizer = AutoTokenizer.from_pretrained(model.source, trust_remote_code=False)
             if not self.tokenizer.is_fast or not self.tokenizer.encode("a"):
@@ -59,7 +72,7 @@ class Chat:
         text = self._render_prompt(row)
         prompt = self._encode(text)
         exchanges = []
-        for response in responses:
+        for response in (self._lead + each.removeprefix(self._lead) for each in responses):
             # Encoded alone, a response would gain a leading space from a SentencePiece tokenizer.
             whole = self._encode(text + response)
             splits_cleanly = whole[: len(prompt)] == prompt
@@ -82,16 +95,31 @@ class Chat:
     def decode(self, response: Ids) -> str:
         if response and response[-1] in self.stops:
             response = response[:-1]
-        return str(self.tokenizer.backend_tokenizer.decode(response, skip_special_tokens=True))
+        # At the start of a text, a SentencePiece tokenizer would drop the response's first space.
+        anchor = self.text_ids("a")
+        before, whole = self.tokenizer.backend_tokenizer.decode_batch([anchor, anchor + response])
+        return str(whole).removeprefix(before).removeprefix(self._lead)
+
+    @cached_property
+    def _frame(self) -> tuple[str, str]:
+        """What the template writes between a prompt and its response, and after the response."""
+        if not self.tokenizer.chat_template:
+            return "", ""
+        prompt = self._render([_QUESTION], self.model.name, reply_follows=True)
+        whole = self._render([_QUESTION, _ANSWER], self.model.name, reply_follows=False)
+        before, _, after = whole.removeprefix(prompt).rpartition(_ANSWER.content)
+        return before, after
+
+    @property
+    def _lead(self) -> str:
+        """The space that templates such as Mistral's put before a response."""
+        return self._frame[0] if self._frame[0].isspace() else ""
 
     @cached_property
     def end(self) -> int:
         """The token that closes a response: the template's, which may not be the tokenizer's."""
-        if self.tokenizer.chat_template:
-            turns = (Message(role="user", content="?"), Message(role="assistant", content="FINIS"))
-            tail = self._render(turns, self.model.name, reply_follows=False).rpartition("FINIS")[2]
-            if closing := re.match(rf"\s*<{self._secret}control(\d+)>", tail):
-                return int(closing[1])
+        if closing := re.match(rf"\s*<{self._secret}control(\d+)>", self._frame[1]):
+            return int(closing[1])
         if self.tokenizer.eos_token_id is None:
             raise InputError(f"'{self.model.name}' has no end token. Give a causal language model.")
         return int(self.tokenizer.eos_token_id)
@@ -124,7 +152,7 @@ class Chat:
         hidden = [{key: self._replace("literal", text) for key, text in turn} for turn in turns]
         try:
             text = self.tokenizer.apply_chat_template(
-                hidden, tokenize=False, add_generation_prompt=reply_follows
+                hidden, tokenize=False, add_generation_prompt=reply_follows, **self._variables
             )
         except TemplateError as error:
             raise InputError(
@@ -144,6 +172,14 @@ class Chat:
 
     def _encode(self, text: str) -> Ids:
         return tuple(self._real_ids.get(number, number) for number in self.text_ids(text))
+
+
+def policy_chat(settings: PolicySettings) -> Chat:
+    """The chat of a model that is to write responses."""
+    manifest = Manifest.find(Path(settings.model).expanduser())
+    if manifest and manifest.command == "reward":
+        raise InputError(f"{settings.model} is a reward run. Give it as --reward, not as --model.")
+    return Chat(locate(settings.model), settings.thinking)
 
 
 def as_turns(prompt: Prompt) -> tuple[Message, ...]:

@@ -32,7 +32,9 @@ class Learner:
         gradients = [master.grad for master in self.masters.values() if master.grad is not None]
         norm = nn.utils.get_total_norm(gradients)
         if not norm.isfinite():
-            raise WhyrlError("The gradient is not finite. Start again at a lower --learning-rate.")
+            raise WhyrlError(
+                "The gradient is not finite. Lower --learning-rate, and use a new --out."
+            )
         if norm > self.max_grad_norm:
             nn.utils.clip_grads_with_norm_(self.masters.values(), self.max_grad_norm, norm)
         self.optimizer.param_groups[0]["lr"] = self.rate * share_of_rate

@@ -16,6 +16,8 @@ from whyrl.errors import InputError, first_line
 from whyrl.runs.folder import MODEL, Run
 from whyrl.runs.manifest import Manifest
 
+MODEL_FILES = (".safetensors", ".json", ".jinja")
+
 
 @dataclass(frozen=True)
 class Located:
@@ -36,12 +38,12 @@ class Located:
         return limit
 
     def fingerprint(self) -> str:
-        """A folder's weights by their hash, and a hub model by its commit."""
+        """The hash of a folder's weights, config and tokenizer, or a hub model's commit."""
         if not Path(self.source).is_dir():
             config = hf_hub_download(self.source, "config.json", local_files_only=True)
             return f"{self.source}@{Path(config).parent.name}"
         digest = hashlib.sha256()
-        for path in sorted(Path(self.source).glob("*.safetensors")):
+        for path in sorted(p for p in Path(self.source).iterdir() if p.suffix in MODEL_FILES):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
@@ -55,14 +57,21 @@ def locate(model: Path | str) -> Located:
         if not Run(folder).summary():
             raise InputError(f"The run {model} has not finished. Run its command again first.")
         folder /= MODEL
+        if not folder.exists():
+            raise InputError(f"{folder} is missing. Restore it, or train again with a new --out.")
     source = str(folder) if folder.exists() else str(model)
     with loading(str(model)):
-        if not (folder / "config.json").is_file():
+        if folder.exists() and not (folder / "config.json").is_file():
+            raise ValueError("it is not a folder with a config.json")
+        if not folder.exists() and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", source):
+            raise ValueError("there is no such folder")
+        try:
+            config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        except OSError as error:
             if folder.exists():
-                raise ValueError("it is not a folder with a config.json")
-            if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", source):
-                raise ValueError("there is no such folder")
-        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+                raise
+            cause = f"there is no such folder, and the hub did not give it ({first_line(error)})"
+            raise ValueError(cause) from error
     return Located(str(model), source, config)
 
 

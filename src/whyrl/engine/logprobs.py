@@ -10,8 +10,8 @@ from whyrl.engine.network import Network
 from whyrl.engine.packing import Pack
 from whyrl.engine.tokens import Decoding
 
-CHUNK_LOGITS = 1 << 24
-KEPT_CHUNKS = 3
+CHUNK_LOGITS = 1 << 25
+KEPT_CHUNKS = 2
 """So many chunks wait in memory for the backward pass. The rest are computed again."""
 
 UNSHAPED = Decoding()

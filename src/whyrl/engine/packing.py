@@ -4,6 +4,7 @@ A pack is a tree of tokens in depth-first order. A prompt is the stem of its res
 system message is the stem of the prompts that share it.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,6 +83,8 @@ def pack(
     A prompt's responses stay in one pack where they fit. Otherwise they have neighbouring packs to
     themselves, each of which repeats the prompt.
     """
+    if not exchanges:
+        return []
     if traits.packable:
         order = sorted(exchanges, key=lambda member: exchanges[member])
     else:
@@ -98,18 +101,21 @@ def _cut(ordered: list[Exchange], budget: int, traits: Traits) -> Iterator[slice
     lengths = [len(exchange) for exchange in ordered]
     fresh = [0, *accumulate(len(b) - _common(a.ids, b.ids) for a, b in pairwise(ordered))]
 
-    def fits(start: int, stop: int) -> bool:
-        longest = max(lengths[start:stop])
-        if longest > traits.rope_switch:
-            return False
+    def size(start: int, stop: int) -> int:
         if traits.packable:
-            return lengths[start] + fresh[stop - 1] - fresh[start] <= budget
-        return (stop - start) * longest <= budget
+            return lengths[start] + fresh[stop - 1] - fresh[start]
+        return (stop - start) * max(lengths[start:stop])
 
+    def fits(start: int, stop: int) -> bool:
+        return size(start, stop) <= budget and max(lengths[start:stop]) <= traits.rope_switch
+
+    # Packs of like size need less memory, and waste less time, than a full one and a scrap.
+    total = size(0, len(ordered))
+    even = total / math.ceil(total / budget)
     cuts, start, first = {0, len(ordered)}, 0, 0
     for _, group in groupby(ordered, key=lambda exchange: exchange.prompt):
         stop = first + len(list(group))
-        if not fits(start, stop):
+        if start < first and (size(start, first) >= even or not fits(start, stop)):
             cuts.add(start := first)
         if not fits(start, stop):
             for member in range(first + 1, stop):

@@ -60,7 +60,7 @@ def _waves(network: Network, prompts: Sequence[Ids], new_tokens: int) -> Iterato
     switch = network.traits.rope_switch
     order = sorted(range(len(prompts)), key=lambda row: (len(prompts[row]), prompts[row]))
     wave: list[int] = []
-    shelves = 0
+    shelves = lanes = 0
     for prompt, same in groupby(order, key=prompts.__getitem__):
         rows = list(same)
         # Rows that may pass the RoPE switch must pass it on the same step.
@@ -68,13 +68,16 @@ def _waves(network: Network, prompts: Sequence[Ids], new_tokens: int) -> Iterato
         for start in range(0, len(rows), MOST_LANES):
             shelf = rows[start : start + MOST_LANES]
             count = len(wave) + len(shelf)
-            copies = shelves + 1 if network.traits.packable else count
-            full = copies * len(prompt) + count * new_tokens > capacity or count > MOST_ROWS
+            if network.traits.packable:
+                slots = (shelves + 1) * (len(prompt) + max(lanes, len(shelf)) * new_tokens)
+            else:
+                slots = count * (len(prompt) + new_tokens)
+            full = slots > capacity or count > MOST_ROWS
             if wave and (full or (apart and len(prompts[wave[0]]) != len(prompt))):
                 yield wave
-                wave, shelves = [], 0
+                wave, shelves, lanes = [], 0, 0
             wave += shelf
-            shelves += 1
+            shelves, lanes = shelves + 1, max(lanes, len(shelf))
     if wave:
         yield wave
 
@@ -129,7 +132,7 @@ def _draw(distribution: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
     cumulative = probabilities.cumsum(-1)
     total = cumulative[:, -1:]
     if not total.isfinite().all():
-        raise WhyrlError("The model's logits are not finite. Train it at a lower --learning-rate.")
+        raise WhyrlError("The logits are not finite. Lower --learning-rate, and use a new --out.")
     # The first token to reach a threshold above zero never has a probability of zero.
     threshold = (1 - uniform[:, None]).clamp(min=1e-12) * total
     drawn = torch.searchsorted(cumulative, threshold).squeeze(1)

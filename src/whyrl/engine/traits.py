@@ -28,7 +28,7 @@ class Traits:
     windows: tuple[Window, ...] | None
     """One for each layer, or None for a model that cannot be packed."""
     rope_switch: float = math.inf
-    """Past this length the whole batch's rotary frequencies change, so a sequence runs alone."""
+    """Past this length a sequence's positions depend on its batch, so it runs alone."""
 
     @property
     def packable(self) -> bool:
@@ -50,7 +50,8 @@ def claimed_traits(config: PreTrainedConfig) -> Traits:
 
 def _rope_switch(config: PreTrainedConfig) -> float:
     rope = getattr(config, "rope_parameters", None) or {}
-    switches = [math.inf]
+    # Llama 4 starts to scale queries by their index in the batch, padding included.
+    switches = [getattr(config, "floor_scale", math.inf) - 1]
     for each in [rope, *(value for value in rope.values() if isinstance(value, dict))]:
         if each.get("rope_type") == "longrope":
             switches.append(each["original_max_position_embeddings"])

@@ -7,10 +7,9 @@ from whyrl.console import progress
 from whyrl.data.reader import read_prompts
 from whyrl.data.rows import plain_prompt
 from whyrl.data.tally import Tally
-from whyrl.engine.chat import Chat
+from whyrl.engine.chat import policy_chat
 from whyrl.engine.device import choose_compute
 from whyrl.engine.lengths import fit_prompts
-from whyrl.engine.locate import locate
 from whyrl.engine.sampler import sample
 from whyrl.engine.tokens import Decoding
 from whyrl.engine.weights import load_network
@@ -24,12 +23,11 @@ def sample_responses(settings: SampleSettings) -> list[dict[str, Any]]:
     out = Path(settings.out).expanduser() if settings.out else None
     if out:
         _check_out(out, settings)
-    model = locate(settings.model)
-    chat, tally = Chat(model), Tally()
+    chat, tally = policy_chat(settings), Tally()
     fitting = fit_prompts(rows, chat, settings, tally)
     tally.announce(fitting)
     asked = [prompt for prompt in fitting for _ in range(settings.samples)]
-    network = load_network(model, choose_compute(settings))
+    network = load_network(chat.model, choose_compute(settings))
     with progress("sample", len(asked)) as advance:
         decoding = Decoding.of(settings, chat.stops)
         draws = sample(network, [ids for _, ids in asked], decoding, settings.seed, advance)
@@ -50,4 +48,8 @@ def _check_out(out: Path, settings: SampleSettings) -> None:
     data = settings.data
     if not isinstance(data, list) and out.exists() and out.samefile(Path(data).expanduser()):
         raise InputError(f"Writing {out} would replace the prompts. Give --out another file.")
+    if out.exists() and out.stat().st_size:
+        with out.open("rb") as file:
+            if b'"ended": ' not in file.readline():
+                raise InputError(f"{out} holds something other than samples. Choose another --out.")
     require_writable(out)

@@ -13,7 +13,7 @@ from whyrl.engine.device import choose_compute
 from whyrl.engine.locate import locate
 from whyrl.errors import InputError
 from whyrl.rewards.accuracy import accuracies, reason_auc
-from whyrl.rewards.sources import find_rewards
+from whyrl.rewards.sources import find_reward
 from whyrl.rewards.terms import Sample, Score
 from whyrl.settings.inference import ScoreSettings
 
@@ -47,7 +47,7 @@ def check_reward(settings: ScoreSettings) -> dict[str, Any]:
 
 def _score(settings: ScoreSettings, responses: Sequence[tuple[Row, str]]) -> list[Score]:
     """A response that appears many times is scored once, beside the others to its prompt."""
-    mix = find_rewards(settings, [row for row, _ in responses], choose_compute(settings))
+    reward = find_reward(settings, [row for row, _ in responses], choose_compute(settings))
     chat = Chat(locate(settings.model)) if settings.model else None
     keys = [(repr(row.prompt), repr(row.columns), text) for row, text in responses]
     distinct: dict[tuple[str, str, str], Sample] = {}
@@ -55,7 +55,6 @@ def _score(settings: ScoreSettings, responses: Sequence[tuple[Row, str]]) -> lis
         if key not in distinct:
             ids = chat.exchanges(row, [text], end=True)[0].response if chat else None
             distinct[key] = Sample(row, text, ids)
-    reward = mix.load()
     overlong = [sample for sample in distinct.values() if reward.room(sample) < 0]
     if overlong and settings.overlong == "error":
         raise InputError(

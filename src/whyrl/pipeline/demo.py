@@ -24,9 +24,9 @@ from whyrl.train.online import train_online
 from whyrl.train.reward import train_reward
 
 HELD_OUT_A_CATEGORY = 3
-PROMPTS_A_STEP = 8
 SAMPLES = 4
 SAMPLING: dict[str, Any] = {"samples": SAMPLES, "max_new_tokens": 40, "temperature": 0.8}
+PPO: dict[str, Any] = {"batch_size": 8, "unfinished_penalty": 1.0}
 
 Rows = list[dict[str, Any]]
 
@@ -50,12 +50,7 @@ def run_demo(settings: DemoSettings) -> dict[str, Any]:
         reward = train_reward(RewardSettings(model=model, data=votes, out=out / "reward", **seeded))
 
         notice("3/4 Training the model with PPO")
-        rl: dict[str, Any] = {
-            "reward": out / "reward",
-            "out": out / "ppo",
-            "steps": settings.steps,
-            "batch_size": PROMPTS_A_STEP,
-        }
+        rl = PPO | {"reward": out / "reward", "out": out / "ppo", "steps": settings.steps}
         train_online(PPOSettings(model=model, data=train, **rl, **sampling))
 
         notice("4/4 Comparing replies to held-out prompts")

@@ -25,6 +25,8 @@ class ClassifierTerm:
 
     def __init__(self, model: Located, label: str, compute: Compute) -> None:
         if not any("SequenceClassification" in name for name in model.config.architectures or ()):
+            if label:
+                raise InputError(f"'{model.name}' is not a classifier. Leave out '#{label}'.")
             raise InputError(
                 f"'{model.name}' is not a reward run or a sequence classifier. "
                 "Train a reward on it first, with whyrl reward."
@@ -46,6 +48,9 @@ class ClassifierTerm:
 
     def room(self, sample: Sample) -> float:
         return self.limit - len(self._encode(sample)["input_ids"])
+
+    def fingerprint(self) -> dict[str, str]:
+        return {"reward": f"{self.model.fingerprint()}#{self.label}"}
 
     @torch.no_grad()
     def __call__(self, samples: Sequence[Sample]) -> list[float]:

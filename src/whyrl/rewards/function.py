@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import hashlib
 import inspect
 import math
 import sys
@@ -18,6 +19,7 @@ from typing import Any
 from whyrl.data.rows import plain_prompt
 from whyrl.errors import InputError, RewardError, first_line
 from whyrl.rewards.terms import Sample
+from whyrl.runs.manifest import REWARD_CODE
 
 
 class FunctionTerm:
@@ -40,6 +42,13 @@ class FunctionTerm:
 
     def room(self, sample: Sample) -> float:
         return math.inf
+
+    def fingerprint(self) -> dict[str, str]:
+        try:
+            code = inspect.getsource(self.function)
+        except (OSError, TypeError):
+            code = ""
+        return {"reward": self.name, REWARD_CODE: hashlib.sha256(code.encode()).hexdigest()}
 
     def __call__(self, samples: Sequence[Sample]) -> list[float | None]:
         try:
@@ -78,7 +87,9 @@ class FunctionTerm:
             suspects = next(filter(self._fails, halves), [])
         culprit = suspects[0] if suspects else f"the batch that starts with {samples[0]}"
         cure = "Mend the function, then run this again"
-        if samples[0].ids is None and "NoneType" in str(error):
+        if "'list'" in str(error) and not all(isinstance(s.row.prompt, str) for s in suspects):
+            cure += ". A prompt of messages has a list of messages as its completion"
+        elif samples[0].ids is None and "NoneType" in str(error):
             cure += ", with --model if it reads completion_ids"
         return (
             f"{self.name} raised {type(error).__name__}: {first_line(error)} on {culprit}. {cure}."

@@ -1,8 +1,9 @@
 """The reward that `whyrl reward` trains: a head on mean-pooled states, and a term for length."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -11,9 +12,13 @@ from torch import Tensor, nn
 
 from whyrl.engine.chat import Chat
 from whyrl.engine.coupled import score_all
+from whyrl.engine.device import Compute
+from whyrl.engine.locate import Located, loading
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Pack
+from whyrl.engine.weights import load_network
 from whyrl.rewards.terms import Sample
+from whyrl.runs.folder import Run
 
 HEAD_FILE = "reward-head.safetensors"
 
@@ -78,15 +83,30 @@ def pool(network: Network, pack: Pack) -> Tensor:
     return torch.stack([own.mean(0) for own in states.split([len(span) for span in spans])])
 
 
-@dataclass(frozen=True)
 class PreferenceTerm:
     """What the votes say about a response, apart from its length."""
 
-    network: Network
-    chat: Chat
-    head: Head
     name = "preference"
     paid = True
+
+    def __init__(
+        self, model: Located, compute: Compute, beside: Callable[[], Network | None] = lambda: None
+    ) -> None:
+        self.chat = Chat(model)
+        self._compute, self._beside = compute, beside
+        with loading(model.name):
+            self.head = Head.load(Path(model.source)).to(compute.device)
+
+    @cached_property
+    def network(self) -> Network:
+        return load_network(self.chat.model, self._compute, self._beside())
+
+    def failed_check(self) -> str | None:
+        """Why its run found it unfit for RL, if it did."""
+        return (Run(Path(self.chat.model.source).parent).summary() or {}).get("failed_check")
+
+    def fingerprint(self) -> dict[str, str]:
+        return {"reward": self.chat.model.fingerprint()}
 
     def room(self, sample: Sample) -> float:
         return (self.chat.model.context or math.inf) - len(self._encode(sample))
@@ -118,6 +138,9 @@ class LengthTerm:
 
     def room(self, sample: Sample) -> float:
         return math.inf
+
+    def fingerprint(self) -> dict[str, str]:
+        return {}
 
     def __call__(self, samples: Sequence[Sample]) -> list[float]:
         characters = torch.tensor([float(len(sample.response)) for sample in samples])

@@ -37,6 +37,9 @@ class Term(Protocol):
     def room(self, sample: Sample) -> float:
         """How many more tokens the term could read. Below zero, it cuts the sample's start."""
 
+    def fingerprint(self) -> dict[str, str]:
+        """What a run records of the term, to notice that it changed. Keys are a manifest's."""
+
 
 @dataclass(frozen=True)
 class Score:
@@ -64,6 +67,11 @@ class Reward:
 
     def room(self, sample: Sample) -> float:
         return min(term.room(sample) for term, _ in self.terms.values())
+
+    def fingerprint(self) -> dict[str, str]:
+        each = [term.fingerprint() for term, _ in self.terms.values()]
+        keys = sorted({key for own in each for key in own})
+        return {key: " + ".join(own[key] for own in each if key in own) for key in keys}
 
     def __call__(self, samples: Sequence[Sample]) -> list[Score]:
         shares: list[dict[str, float]] = [{} for _ in samples]

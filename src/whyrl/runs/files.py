@@ -47,6 +47,12 @@ def atomically(path: Path) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
+def remove_drafts(folder: Path) -> None:
+    """Remove what a killed process was in the middle of writing."""
+    for scratch in folder.glob(".*.partial"):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def require_writable(path: Path) -> None:
     """Fail now, and not after the long work whose result goes to `path`."""
     with writing(path):

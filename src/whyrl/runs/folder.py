@@ -16,6 +16,7 @@ from whyrl.runs.files import (
     atomically,
     read_json,
     read_lines,
+    remove_drafts,
     write_json,
     write_text,
     writing,
@@ -39,7 +40,7 @@ class Run:
     def summary(self) -> Summary | None:
         """The result, once the run has finished."""
         path = self.folder / SUMMARY
-        return read_json(path) if path.exists() else None
+        return {"run": str(self.folder), **read_json(path)} if path.exists() else None
 
     def metrics(self) -> list[dict[str, Any]]:
         return read_lines(self.folder / METRICS)
@@ -74,9 +75,8 @@ class Run:
             draft.write_bytes(tensorboard.events(self.metrics()))
 
     def finish(self, summary: Summary) -> Summary:
-        summary = {"run": str(self.folder)} | summary
         write_json(self.folder / SUMMARY, summary)
-        return summary
+        return {"run": str(self.folder), **summary}
 
 
 @contextmanager
@@ -109,19 +109,22 @@ def open_run(folder: Path, new: Manifest, steps: int) -> Iterator[Run]:
             raise InputError(f"{folder} holds other files. Give --out a new or empty folder.")
         if old is not None and run.has_results():
             _prepare_to_continue(run, old, new, steps)
+        for parent in (folder, folder / CHECKPOINTS):
+            remove_drafts(parent)
         if not run.summary():
             write_json(folder / manifest.FILE, asdict(new))
         yield run
 
 
 def _prepare_to_continue(run: Run, old: Manifest, new: Manifest, steps: int) -> None:
-    changes = old.changes(new)
-    taken = len(run.metrics())
+    summary = run.summary()
+    changes = old.changes(new, finished=summary is not None)
+    saved = [int(path.stem.removeprefix("step-")) for path in run.checkpoints()]
+    taken = summary["steps"] if summary else max(saved, default=0)
     if taken > steps:
         changes.append(f"it has taken {taken} steps, which is more than {steps}")
-    summary = run.summary()
     longer = summary is not None and summary["steps"] < steps and not summary.get("stopped")
-    if longer and not run.checkpoints():
+    if longer and not saved:
         changes.append("its checkpoints were removed")
     if changes:
         raise InputError(

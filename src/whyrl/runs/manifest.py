@@ -17,6 +17,8 @@ from whyrl.settings.base import Settings, flag
 FORMAT = 1
 FILE = "manifest.json"
 PACKAGES = ("whyrl", "torch", "transformers", "tokenizers", "peft")
+REWARD_CODE = "reward_code"
+"""The one input that may change in mid-run, so that a failing reward function can be mended."""
 
 # Inputs are compared by content instead of by path, and the rest do not change what is learnt.
 MAY_CHANGE = {"model", "data", "reward", "out", "config", "checkpoint_every", "force", "steps"}
@@ -60,15 +62,16 @@ class Manifest:
         except (ValueError, TypeError, KeyError):
             return None
 
-    def changes(self, new: "Manifest") -> list[str]:
+    def changes(self, new: "Manifest", finished: bool) -> list[str]:
         """What differs in a way that would make the two halves of a run disagree."""
         if new.command != self.command:
             return [f"it is a {self.command} run"]
+        differ = [name for name, digest in new.inputs.items() if self.inputs.get(name) != digest]
         changed = [
-            f"the contents of {flag(name)} changed"
-            for name, digest in new.inputs.items()
-            if self.inputs.get(name) != digest
+            f"the contents of {flag(name)} changed" for name in differ if name != REWARD_CODE
         ]
+        if finished and REWARD_CODE in differ:
+            changed.append("a reward function changed")
         return changed + [
             f"{flag(name)} was {old} and is now {new.settings.get(name)}"
             for name, old in self.settings.items()

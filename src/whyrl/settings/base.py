@@ -36,8 +36,10 @@ class Settings(BaseModel):
         if given.get("config"):
             given = _read_toml(Path(given["config"])) | given
         for name in given.keys() - cls.model_fields.keys():
+            if isinstance(given[name], dict):
+                raise InputError(f"[{name}] is a table. Put the settings at the file's top level.")
             nearest = get_close_matches(name, cls.model_fields, n=1, cutoff=0)[0]
-            raise InputError(f"Unknown setting '{name}'. The nearest is '{nearest}'.")
+            raise InputError(f"Unknown setting '{name}'. The nearest is '{nearest}'; see --help.")
         try:
             return validate(given)
         except ValidationError as error:
@@ -70,12 +72,12 @@ class ComputeSettings(Settings):
         description="auto, cpu, mps, cuda or cuda:N.",
     )
     precision: Literal["auto", "float32", "bfloat16"] = Field(
-        default="auto", description="auto takes bfloat16 where the device computes it natively."
+        default="auto", description="float32, bfloat16, or auto: bfloat16 where it is native."
     )
     token_budget: int | None = Field(
         default=None,
         gt=0,
-        description="Tokens in one forward pass. It sets memory use and does not change results.",
+        description="Tokens in one forward pass. It sets memory use, and changes only rounding.",
     )
 
 
@@ -97,11 +99,19 @@ class ModelSettings(DataSettings):
     )
 
 
-class SamplingSettings(ModelSettings):
+class PolicySettings(ModelSettings):
+    thinking: bool = Field(
+        default=False, description="Let a model such as Qwen3 think before it answers."
+    )
+
+
+class SamplingSettings(PolicySettings):
     samples: int = Field(default=1, gt=0, description="Responses to each prompt.")
     max_new_tokens: int = Field(default=128, gt=0, description="Most tokens in a response.")
     min_new_tokens: int = Field(default=0, ge=0, description="Tokens before a response may end.")
-    temperature: float = Field(default=1.0, gt=0, description="Divides the logits.")
+    temperature: float = Field(
+        default=1.0, gt=0, description="Divides the logits. For greedy decoding, give --top-k 1."
+    )
     top_k: int | None = Field(default=None, gt=0, description="Draw from the K likeliest tokens.")
     top_p: float = Field(
         default=1.0, gt=0, le=1, description="Draw from the likeliest tokens that hold this share."
@@ -129,5 +139,8 @@ class RewardMixSettings(DataSettings):
         assert isinstance(self.reward, list) and isinstance(self.reward_weight, list)
         weights = self.reward_weight or [1.0] * len(self.reward)
         if not self.reward or len(weights) != len(self.reward):
-            raise InputError("Give at least one --reward, and one --reward-weight each or none.")
+            raise InputError(
+                f"There are {len(self.reward)} rewards and {len(weights)} weights. "
+                "Give at least one --reward, and one --reward-weight each or none."
+            )
         return list(zip(self.reward, weights, strict=True))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveInt
 
 from whyrl.errors import InputError
-from whyrl.settings.base import ModelSettings, RewardMixSettings, SamplingSettings
+from whyrl.settings.base import ModelSettings, PolicySettings, RewardMixSettings, SamplingSettings
 
 TrainLayers = Annotated[
     PositiveInt | Literal["all"],
@@ -43,7 +43,7 @@ class OfflineSettings(TrainSettings):
     )
 
 
-class SFTSettings(OfflineSettings):
+class SFTSettings(OfflineSettings, PolicySettings):
     train_layers: TrainLayers = "all"
     batch_size: int = Field(default=16, gt=0, description="Responses a step.")
     min_response_tokens: int = Field(default=0, ge=0, description="Leave out shorter responses.")
@@ -68,7 +68,7 @@ class RewardSettings(VoteSettings):
     )
 
 
-class DPOSettings(VoteSettings):
+class DPOSettings(VoteSettings, PolicySettings):
     kl: float = Field(
         default=0.1, gt=0, description="DPO's beta: higher stays nearer the starting model."
     )
@@ -96,8 +96,11 @@ class OnlineSettings(TrainSettings, SamplingSettings, RewardMixSettings):
     max_kl: float | None = Field(
         default=None, gt=0, description="Stop the run once KL a response exceeds this."
     )
-    unfinished_penalty: float = Field(
-        default=1.0, ge=0, description="Taken from the reward of a response that never ends."
+    unfinished_penalty: float | None = Field(
+        default=None,
+        ge=0,
+        description="Taken from the reward of a response that never ends. "
+        "Default: 1 if most of the first step's responses end, and otherwise 0.",
     )
     force: bool = Field(default=False, description="Train against a reward that failed its check.")
 

@@ -7,10 +7,9 @@ from whyrl.data.reader import read
 from whyrl.data.rows import Vote
 from whyrl.data.splits import hold_out
 from whyrl.data.tally import Tally
-from whyrl.engine.chat import Chat
+from whyrl.engine.chat import policy_chat
 from whyrl.engine.device import choose_compute
 from whyrl.engine.learner import Learner
-from whyrl.engine.locate import locate
 from whyrl.engine.logprobs import logprobs
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Pack
@@ -26,8 +25,8 @@ BASE_RATE = 1e-5
 
 def train_dpo(settings: DPOSettings) -> Summary:
     votes = read(settings.data, Vote)
-    model, compute, tally = locate(settings.model), choose_compute(settings), Tally()
-    chat = Chat(model)
+    chat, compute, tally = policy_chat(settings), choose_compute(settings), Tally()
+    model = chat.model
     pairs = make_pairs(votes, chat, settings, tally, end=True)
     train, held = hold_out(pairs, Pair.prompt, settings.validation, settings.seed)
     plan = plan_batches(train, Pair.prompt, settings.batch_size, settings)

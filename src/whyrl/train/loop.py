@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from whyrl.console import notice, progress
 from whyrl.data.reader import fingerprint
@@ -46,6 +47,8 @@ class Progress:
 
     learners: dict[str, Learner]
     notes: dict[str, Any] = field(default_factory=dict)
+    buffers: dict[str, Tensor] = field(default_factory=dict)
+    """What is not trained, but gives the trained weights their meaning."""
 
     def save(self, run: Run, step: int) -> None:
         tensors = {
@@ -53,14 +56,16 @@ class Progress:
             for name, learner in self.learners.items()
             for key, tensor in learner.state().items()
         }
-        checkpoints.save(run, checkpoints.Checkpoint(step, tensors, self.notes))
+        checkpoints.save(run, checkpoints.Checkpoint(step, tensors | self.buffers, self.notes))
 
     def restore(self, run: Run) -> int:
         """Go back to the last checkpoint, and return its step."""
         checkpoint = checkpoints.latest(run) or checkpoints.Checkpoint(0, {}, {})
         for name, learner in self.learners.items():
-            parts = ((key.split("/"), tensor) for key, tensor in checkpoint.tensors.items())
-            learner.restore({key: tensor for (owner, key), tensor in parts if owner == name})
+            parts = ((key.partition("/"), tensor) for key, tensor in checkpoint.tensors.items())
+            learner.restore({key: tensor for (owner, _, key), tensor in parts if owner == name})
+        for name, buffer in self.buffers.items():
+            buffer.copy_(checkpoint.tensors.get(name, buffer))
         self.notes.update(checkpoint.notes)
         run.rewind(checkpoint.step)
         return checkpoint.step

@@ -1,30 +1,31 @@
 """PPO, GRPO and RLOO: one loop, with different advantages."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from statistics import fmean
 
 import numpy as np
 
+from whyrl.console import notice
 from whyrl.data.reader import read_prompts
 from whyrl.data.rows import Row
 from whyrl.data.splits import nth_batch
 from whyrl.data.tally import Tally
-from whyrl.engine.chat import Chat
+from whyrl.engine.chat import Chat, policy_chat
 from whyrl.engine.device import choose_compute
 from whyrl.engine.learner import Learner
 from whyrl.engine.lengths import fit_prompts
-from whyrl.engine.locate import locate
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Ids
 from whyrl.engine.tokens import Decoding
 from whyrl.engine.weights import load_network, share_trunks, trainable
 from whyrl.errors import InputError
 from whyrl.rewards.model import PreferenceTerm
-from whyrl.rewards.sources import find_rewards
+from whyrl.rewards.sources import find_reward
 from whyrl.rewards.terms import Reward, Sample
 from whyrl.rl.kl import adapt_reference_price, adapt_update_price
 from whyrl.runs.folder import Summary
-from whyrl.settings.training import GRPOSettings, PPOSettings
+from whyrl.settings.training import GRPOSettings, OnlineSettings, PPOSettings
 from whyrl.train import update
 from whyrl.train.loop import Progress, StepLog, save_policy, take_steps, training_run
 from whyrl.train.rates import learning_rate, share_of_rate
@@ -37,30 +38,33 @@ BASE_RATE = 2e-5
 
 def train_online(settings: PPOSettings | GRPOSettings) -> Summary:
     rows = read_prompts(settings.data)
-    model, compute, tally = locate(settings.model), choose_compute(settings), Tally()
-    chat = Chat(model)
+    chat, compute, tally = policy_chat(settings), choose_compute(settings), Tally()
+    model = chat.model
     prompts = fit_prompts(rows, chat, settings, tally)
-    mix = find_rewards(settings, rows, compute)
-    if not settings.force:
-        mix.require_passed_checks()
-    reference = load_network(model, compute)
-    reward = mix.load(beside=reference)
+    reference = cache(partial(load_network, model, compute))
+    reward = find_reward(settings, rows, compute, beside=reference)
+    for term in _reward_runs(reward):
+        if not settings.force and (failure := term.failed_check()):
+            raise InputError(f"{term.chat.model.name}: {failure} Add votes, or give --force.")
     prompts = _fit_reward(prompts, reward, settings, tally)
     tally.announce(prompts)
 
     command = "ppo" if isinstance(settings, PPOSettings) else "grpo"
-    inputs = {"reward": mix.fingerprint()}
+    inputs = reward.fingerprint()
     with training_run(command, settings, model, settings.steps, tally, **inputs) as run:
         if finished := run.summary():
             return finished
-        trainer = Trainer(settings, prompts, reference, reward, chat)
+        trainer = Trainer(settings, prompts, reference(), reward, chat)
         result = take_steps(run, settings, settings.steps, trainer.state, trainer.step)
         save_policy(run, trainer.policy, chat)
         metrics = run.metrics()
+        if not any(line.get("updates") for line in metrics):
+            notice("The policy is unchanged: every step was --value-warmup. Give more --steps.")
         tenth = max(1, len(metrics) // 10)
         return run.finish(
             result
             | {"prompts": len(prompts)}
+            | {"unfinished_penalty": trainer.state.notes.get("unfinished_penalty")}
             | tally.summary()
             | {"reward_at_start": fmean(line["reward"] for line in metrics[:tenth])}
             | {name: fmean(line[name] for line in metrics[-tenth:]) for name in ("reward", "kl")}
@@ -82,16 +86,16 @@ class Trainer:
         rate = learning_rate(settings, self.policy, BASE_RATE)
         learners = {"policy": Learner([self.policy.model], rate, settings.max_grad_norm)}
         networks = [self.policy, reference]
-        self.warmup = 0
+        notes: dict[str, float] = {"kl_price": settings.kl, "update_price": 1.0, "warmup": 0}
         if isinstance(settings, PPOSettings):
             self.value = start_value(reward, reference, chat, settings)
             value_rate = settings.value_learning_rate or rate
             learners["value"] = Learner([self.value], value_rate, settings.max_grad_norm)
             networks.append(self.value.network)
-            self.warmup = settings.warmup_steps
-        networks += [t.network for t, _ in reward.terms.values() if isinstance(t, PreferenceTerm)]
+            notes["warmup"] = settings.warmup_steps
+        networks += [term.network for term in _reward_runs(reward)]
         self.trunks = share_trunks(networks)
-        self.state = Progress(learners, {"kl_price": settings.kl, "update_price": 1.0})
+        self.state = Progress(learners, notes)
 
     def step(self, step: int) -> StepLog:
         settings, notes = self.settings, self.state.notes
@@ -104,33 +108,33 @@ class Trainer:
             stop = f"KL reached {kl:.2f}, past --max-kl {settings.max_kl}"
             return StepLog(metrics, rollout.transcripts(), stop)
 
+        if "unfinished_penalty" not in notes:
+            notes["unfinished_penalty"] = _unfinished_penalty(settings, rollout)
+        kl_in_loss = isinstance(settings, GRPOSettings) and settings.advantage != "rloo"
+        in_loss, in_reward = (notes["kl_price"], 0.0) if kl_in_loss else (0.0, notes["kl_price"])
+        rewards = update.token_rewards(rollout, in_reward, notes["unfinished_penalty"])
         minibatches = self._minibatches()
-        price_in_loss = 0.0
         if isinstance(settings, PPOSettings):
-            rewards = update.token_rewards(rollout, notes["kl_price"], settings.unfinished_penalty)
             share = share_of_rate(settings, step, settings.steps)
             schedule = Schedule(minibatches, settings.epochs, share)
             advantages, fit = update.learn_values(
                 self.value, self.state.learners["value"], rollout, rewards, schedule, settings
             )
             metrics |= fit
-        elif settings.advantage == "rloo":
-            advantages = update.group_advantages(rollout, notes["kl_price"], settings)
         else:
-            advantages = update.group_advantages(rollout, 0.0, settings)
-            price_in_loss = notes["kl_price"]
+            advantages = update.group_advantages(rewards, settings)
 
-        if step <= self.warmup:
+        if step <= notes["warmup"]:
             metrics |= {"ratio_in_range": 1.0, "clip_fraction": 0.0, "updates": 0}
             return StepLog(metrics, rollout.transcripts())
-        share = share_of_rate(settings, step - self.warmup, settings.steps - self.warmup)
+        share = share_of_rate(settings, step - notes["warmup"], settings.steps - notes["warmup"])
         metrics |= update.learn_policy(
             self.policy,
             self.state.learners["policy"],
             rollout,
             advantages,
             Schedule(minibatches, settings.epochs, share),
-            Prices(price_in_loss, notes["update_price"]),
+            Prices(in_loss, notes["update_price"]),
             settings,
         )
         self._adapt_prices(kl, metrics["update_kl"] or 0.0)
@@ -158,10 +162,28 @@ class Trainer:
             notes["update_price"] = price
 
 
+def _unfinished_penalty(settings: OnlineSettings, first: Rollout) -> float:
+    """Where most responses are cut off from the start, a penalty would drown out the reward."""
+    if settings.unfinished_penalty is not None:
+        return settings.unfinished_penalty
+    ended = fmean(draw.ended for draw in first.draws.each)
+    if ended > 0.5:
+        return 1.0
+    notice(
+        f"Only {ended:.0%} of responses end within --max-new-tokens, so the rest are not "
+        "penalised. To teach shorter ones, give --unfinished-penalty 1."
+    )
+    return 0.0
+
+
+def _reward_runs(reward: Reward) -> list[PreferenceTerm]:
+    return [term for term, _ in reward.terms.values() if isinstance(term, PreferenceTerm)]
+
+
 def _fit_reward(
     prompts: list[tuple[Row, Ids]],
     reward: Reward,
-    settings: PPOSettings | GRPOSettings,
+    settings: OnlineSettings,
     tally: Tally,
 ) -> list[tuple[Row, Ids]]:
     """The prompts that leave the reward room to read the longest response."""

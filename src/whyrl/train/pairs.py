@@ -15,6 +15,7 @@ from whyrl.engine.coupled import backward_coupled, score_all
 from whyrl.engine.lengths import LengthLimit
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Ids, Pack
+from whyrl.errors import InputError
 from whyrl.rl.objectives import bradley_terry_loss
 from whyrl.settings.training import VoteSettings
 
@@ -49,6 +50,8 @@ def make_pairs(
         elif fitted := lengths.fit(comparison.votes, sides):
             pairs.append(Pair(comparison, fitted[0], fitted[1], comparison.label(settings.label)))
     tally.announce(pairs)
+    if all(pair.label == 0.5 for pair in pairs):
+        raise InputError("Every comparison is a tie. Give votes that choose a side.")
     return pairs
 
 
@@ -76,6 +79,11 @@ class PairBatch:
             torch.tensor([[index[pair.a], index[pair.b]] for pair in pairs]),
             torch.tensor([pair.label for pair in pairs]),
         )
+
+    @property
+    def tokens(self) -> Tensor:
+        """[R] lengths of the responses."""
+        return torch.tensor([float(len(exchange.response)) for exchange in self.exchanges])
 
     def margins(self, scores: Tensor) -> Tensor:
         """[R] scores of the exchanges to [C] leads of `a` over `b`."""

@@ -65,6 +65,8 @@ def fit_head(reading: Reading) -> tuple[Head, float]:
     log_lengths = batch.characters.log1p()
     head.centre, head.spread = states.mean(0), states.std(0).clamp(min=1e-6)
     head.typical_log_length = log_lengths.mean()
+    tokens = batch.tokens.clamp(min=1)
+    head.typical_tokens, head.few_tokens = tokens.mean(), tokens.quantile(VERY_SHORT)
     standard = (states - head.centre) / head.spread
     inputs = torch.cat([standard, (log_lengths - head.typical_log_length)[:, None]], 1)
     penalty = _choose_penalty(batch, inputs)
@@ -77,8 +79,6 @@ def fit_head(reading: Reading) -> tuple[Head, float]:
 @torch.no_grad()
 def standardise(head: Head, reading: Reading) -> None:
     """Give each term a mean of 0 on these responses, and the score a standard deviation of 1."""
-    tokens = torch.tensor([len(each.response) for each in reading.batch.exchanges]).clamp(min=1.0)
-    head.typical_tokens, head.few_tokens = tokens.mean(), tokens.quantile(VERY_SHORT)
     head.typical_log_length = reading.batch.characters.log1p().mean()
     head.bias.sub_(head.preference(reading.states).mean())
     if (spread := reading.scores(head).std()) > 1e-6:

@@ -24,7 +24,6 @@ from whyrl.engine.locate import locate
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Pack
 from whyrl.engine.weights import load_network, merge_adapters, save_network, share_trunks, trainable
-from whyrl.errors import InputError
 from whyrl.rewards.accuracy import accuracies, failed_check
 from whyrl.rewards.model import Head, pool
 from whyrl.runs.files import atomically
@@ -37,7 +36,7 @@ from whyrl.train.rates import apply_update, learning_rate
 
 BASE_RATE = 2e-5
 MOST_RESPONSES_READ = 4096
-"""The head is fitted and scaled on at most so many. More votes than that are for the layers."""
+"""So many are enough to start the head on before tuning, and to scale it on afterwards."""
 
 
 def train_reward(settings: RewardSettings) -> Summary:
@@ -45,11 +44,10 @@ def train_reward(settings: RewardSettings) -> Summary:
     model, compute, tally = locate(settings.model), choose_compute(settings), Tally()
     chat = Chat(model)
     pairs = make_pairs(votes, chat, settings, tally, end=False)
-    if all(pair.label == 0.5 for pair in pairs):
-        raise InputError("Every comparison is a tie. A reward needs votes that choose a side.")
     train, held = hold_out(pairs, Pair.prompt, settings.validation, settings.seed)
     plan = plan_batches(train, Pair.prompt, settings.batch_size, settings)
-    first = _first_pairs(plan)
+    used = list(dict.fromkeys(chain(*plan)))
+    first = _first_pairs(used)
 
     with training_run("reward", settings, model, len(plan), tally) as run:
         if finished := run.summary():
@@ -62,7 +60,7 @@ def train_reward(settings: RewardSettings) -> Summary:
         head = copy.deepcopy(probe)
         result = _tune(run, network, head, plan, settings)
         pooled = read_pairs(network, first + held)
-        result |= {"votes": len(votes), "train": len(train), "validation": len(held)}
+        result |= {"votes": len(votes), "train": len(used), "validation": len(held)}
         result |= tally.summary() | {"kept": "tuned layers"}
 
         if held:
@@ -81,8 +79,11 @@ def train_reward(settings: RewardSettings) -> Summary:
                     untuned,
                     "head alone",
                 )
-                # Nothing is left to choose, so the held-out votes can teach too.
-                head, penalty = fit_head(Reading.of(first + held, untuned))
+                # Nothing is left to choose, so every vote can teach, the held-out ones too.
+                pooled |= read_pairs(network, used[len(first) :])
+                head, penalty = fit_head(Reading.of(used + held, pooled))
+        else:
+            notice("No prompt is held out, so this reward is unchecked. Try it with whyrl check.")
 
         standardise(head, Reading.of(first + held, pooled))
         with atomically(run.folder / MODEL) as draft:
@@ -107,21 +108,20 @@ def _tune(
         metrics = batch.metrics(batch.backward(network, score))
         return StepLog(metrics | apply_update(learner, settings, step, len(plan)))
 
-    result = take_steps(run, settings, len(plan), Progress({"reward": learner}), take)
+    state = Progress({"reward": learner}, buffers=dict(head.named_buffers()))
+    result = take_steps(run, settings, len(plan), state, take)
     merge_adapters(network)
     head.cpu()
     return result
 
 
-def _first_pairs(plan: Sequence[Sequence[Pair]]) -> list[Pair]:
-    pairs: dict[Pair, None] = {}
+def _first_pairs(pairs: list[Pair]) -> list[Pair]:
     responses: set[Exchange] = set()
-    for pair in chain(*plan):
+    for count, pair in enumerate(pairs):
         responses |= {pair.a, pair.b}
         if len(responses) > MOST_RESPONSES_READ:
-            break
-        pairs[pair] = None
-    return list(pairs)
+            return pairs[:count]
+    return pairs
 
 
 def _clearly_positive(pairs: Sequence[Pair], gains: Tensor) -> bool:
@@ -134,8 +134,10 @@ def _clearly_positive(pairs: Sequence[Pair], gains: Tensor) -> bool:
 
 
 def _validation(pairs: Sequence[Pair], reading: Reading, head: Head) -> Summary:
-    both = reading.scores(head), head.preference(reading.states)
-    margins, paid_margins = (reading.batch.margins(scores).tolist() for scores in both)
+    batch = reading.batch
+    paid = head.paid(reading.states, batch.tokens)
+    margins = batch.margins(paid + head.length(batch.characters)).tolist()
+    paid_margins = batch.margins(paid).tolist()
     measured = accuracies([pair.comparison for pair in pairs], margins, paid_margins)
     measured["loss"] = float(reading.losses(head).mean())
     named = {f"validation_{name}": value for name, value in measured.items()}

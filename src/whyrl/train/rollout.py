@@ -1,7 +1,7 @@
 """One step's samples, with their rewards and their KL to the reference."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import torch
@@ -28,6 +28,13 @@ class Draws:
 
     def packs(self, network: Network, members: Sequence[int]) -> list[Pack]:
         return network.packs({member: self.each[member].exchange for member in members})
+
+    def unlisted(self) -> "Draws":
+        """Without the shortlists of top-k and top-p, as the reference must see them.
+
+        Held to the policy's shortlist, it would agree with any policy that is sure of itself.
+        """
+        return Draws([replace(draw, allowed=None) for draw in self.each], self.decoding)
 
     def logprobs(self, network: Network, pack: Pack) -> Tensor:
         """[N] log-probabilities under `network`, with the sampler's temperature and limits."""
@@ -104,7 +111,7 @@ def collect(
     draws = Draws(sample(policy, [ids for _, ids in prompts], decoding, seed), decoding)
     # The reference goes first: the trunk states of its tokens then serve the reward too.
     members = range(len(prompts))
-    theirs = draws.all_logprobs(reference, members)
+    theirs = draws.unlisted().all_logprobs(reference, members)
     # Past the RoPE switch, a whole response is read otherwise than its start was when sampled.
     switched = [m for m in members if len(draws.each[m].exchange) > policy.traits.rope_switch]
     ours = {m: draws.each[m].logprobs for m in members} | draws.all_logprobs(policy, switched)

@@ -10,11 +10,10 @@ from whyrl.data.reader import read
 from whyrl.data.rows import Response, categories
 from whyrl.data.splits import hold_out
 from whyrl.data.tally import Tally
-from whyrl.engine.chat import Chat
+from whyrl.engine.chat import Chat, policy_chat
 from whyrl.engine.device import choose_compute
 from whyrl.engine.learner import Learner
 from whyrl.engine.lengths import LengthLimit
-from whyrl.engine.locate import locate
 from whyrl.engine.logprobs import logprobs
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Ids
@@ -38,8 +37,8 @@ class Demonstration:
 
 def train_sft(settings: SFTSettings) -> Summary:
     rows = read(settings.data, Response)
-    model, compute, tally = locate(settings.model), choose_compute(settings), Tally()
-    chat = Chat(model)
+    chat, compute, tally = policy_chat(settings), choose_compute(settings), Tally()
+    model = chat.model
     kept = _demonstrations(rows, chat, settings, tally)
     train, held = hold_out(kept, Demonstration.prompt, settings.validation, settings.seed)
     plan = plan_batches(train, Demonstration.prompt, settings.batch_size, settings)

@@ -120,9 +120,8 @@ def learn_values(
     return list(whitened), {"value_loss": fmean(losses), "explained_variance": fit}
 
 
-def group_advantages(rollout: Rollout, kl_price: float, settings: GRPOSettings) -> list[Tensor]:
+def group_advantages(rewards: list[Tensor], settings: GRPOSettings) -> list[Tensor]:
     """Every token has its response's advantage over the others to the same prompt."""
-    rewards = token_rewards(rollout, kl_price, settings.unfinished_penalty)
     estimator = {
         "grpo": estimators.group_relative,
         "unnormalised": estimators.centre,
