@@ -13,13 +13,16 @@ FEW_ROWS = 128
 
 @contextmanager
 def _overriding(forwards: Mapping[nn.Module, Callable[..., object]]) -> Iterator[None]:
+    before = {module: vars(module).get("forward") for module in forwards}
     for module, forward in forwards.items():
         module.forward = forward
     try:
         yield
     finally:
-        for module in forwards:
+        for module, own in before.items():
             del module.forward
+            if own:
+                module.forward = own
 
 
 def returning(modules: Iterable[nn.Module], output: object) -> AbstractContextManager[None]:

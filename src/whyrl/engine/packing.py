@@ -16,6 +16,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from whyrl.engine.traits import Traits
 
+FILL = 0.6
+"""Packs aim at an even size, near this share of the budget. The rest is room for a large group."""
+
 Ids = tuple[int, ...]
 
 
@@ -109,13 +112,14 @@ def _cut(ordered: list[Exchange], budget: int, traits: Traits) -> Iterator[slice
     def fits(start: int, stop: int) -> bool:
         return size(start, stop) <= budget and max(lengths[start:stop]) <= traits.rope_switch
 
-    # Packs of like size need less memory, and waste less time, than a full one and a scrap.
     total = size(0, len(ordered))
-    even = total / math.ceil(total / budget)
+    enough = total / math.ceil(total / (budget * FILL))
     cuts, start, first = {0, len(ordered)}, 0, 0
     for _, group in groupby(ordered, key=lambda exchange: exchange.prompt):
         stop = first + len(list(group))
-        if start < first and (size(start, first) >= even or not fits(start, stop)):
+        if start < first and (
+            size(start, first) + size(start, stop) > 2 * enough or not fits(start, stop)
+        ):
             cuts.add(start := first)
         if not fits(start, stop):
             for member in range(first + 1, stop):

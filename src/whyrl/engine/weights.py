@@ -10,6 +10,7 @@ from torch import nn
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM
 from transformers.utils import logging
 
+from whyrl.engine.accumulate import accumulate_in_place
 from whyrl.engine.attention import IMPLEMENTATION
 from whyrl.engine.chat import Chat
 from whyrl.engine.device import Compute
@@ -77,6 +78,7 @@ def trainable(frozen: Network, layers: int | Literal["all"], lora_rank: int | No
     for weight in (network.model if layers == "all" else nn.ModuleList(top)).parameters():
         weight.data = weight.data.clone()
         weight.requires_grad_(True)
+    accumulate_in_place(network.model)
     return network
 
 

@@ -50,8 +50,8 @@ def run_demo(settings: DemoSettings) -> dict[str, Any]:
         reward = train_reward(RewardSettings(model=model, data=votes, out=out / "reward", **seeded))
 
         notice("3/4 Training the model with PPO")
-        rl = PPO | {"reward": out / "reward", "out": out / "ppo", "steps": settings.steps}
-        train_online(PPOSettings(model=model, data=train, **rl, **sampling))
+        rl: dict[str, Any] = {"reward": out / "reward", "out": out / "ppo", "steps": settings.steps}
+        train_online(PPOSettings(model=model, data=train, **rl, **PPO, **sampling))
 
         notice("4/4 Comparing replies to held-out prompts")
         sides = {}
