@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -21,6 +22,7 @@ from whyrl.settings.base import ComputeSettings
 
 HERE = Path(__file__).parent
 PEERS = HERE / ".peers"
+DATASETS = "datasets==5.2.0"
 # TRL dropped PPO after 1.12.
 TRL_VERSIONS = {"ppo": "1.12.0", "grpo": "1.21.0", "reward": "1.21.0"}
 
@@ -36,8 +38,10 @@ def install(folder: Path, *arguments: str) -> Path:
 
 
 def trl_path(version: str) -> str:
-    constraints = str(HERE.parent / "constraints.txt")
-    datasets = install(PEERS / "datasets", "datasets", "--constraint", constraints)
+    # These come with datasets and hide whyrl's own copies, so they must be the same.
+    same = [f"{name}=={metadata.version(name)}" for name in ("numpy", "huggingface-hub")]
+    # Under any other folder name, dill takes pyarrow for user code and fails to pickle it.
+    datasets = install(PEERS / "site-packages", DATASETS, *same)
     trl = install(PEERS / f"trl-{version}", f"trl=={version}", "--no-deps")
     return os.pathsep.join([str(trl), str(datasets)])
 
