@@ -145,3 +145,10 @@ def test_each_step_is_logged_for_tensorboard_and_missing_terms_are_counted(model
     for name in [*names, "length", "seconds"]:
         shown = [event.value for event in events.Scalars(name)]
         assert shown == pytest.approx([line[name] for line in metrics])
+
+
+def test_an_unchanged_policy_is_put_down_to_warm_up_only_when_that_is_why(model, tmp_path, capsys):
+    run(whyrl.ppo, model, tmp_path / "warm", value_warmup=2)
+    assert "every step was --value-warmup" in capsys.readouterr().err
+    assert len(run(whyrl.grpo, model, tmp_path / "stopped", top_k=2, max_kl=0.1)) == 1
+    assert "--value-warmup" not in capsys.readouterr().err

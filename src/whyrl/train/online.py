@@ -58,7 +58,7 @@ def train_online(settings: PPOSettings | GRPOSettings) -> Summary:
         result = take_steps(run, settings, settings.steps, trainer.state, trainer.step)
         save_policy(run, trainer.policy, chat)
         metrics = run.metrics()
-        if not any(line.get("updates") for line in metrics):
+        if not result["stopped"] and not any(line.get("updates") for line in metrics):
             notice("The policy is unchanged: every step was --value-warmup. Give more --steps.")
         tenth = max(1, len(metrics) // 10)
         return run.finish(
