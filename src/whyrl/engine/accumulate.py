@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from whyrl.engine.device import is_cpu_float32
+
 
 def accumulate_in_place(model: nn.Module) -> None:
     """For the trainable float32 linear and embedding layers of a model on a CPU."""
@@ -21,7 +23,7 @@ def accumulate_in_place(model: nn.Module) -> None:
 
 
 def _applies(weight: Tensor) -> bool:
-    return weight.requires_grad and weight.is_cpu and weight.dtype == torch.float32
+    return weight.requires_grad and is_cpu_float32(weight)
 
 
 def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:

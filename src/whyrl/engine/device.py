@@ -40,6 +40,11 @@ def choose_compute(settings: ComputeSettings) -> Compute:
     return Compute(device, getattr(torch, precision), settings.token_budget)
 
 
+def is_cpu_float32(weight: torch.Tensor) -> bool:
+    """The case for which whyrl has its own, faster, matrix products."""
+    return weight.is_cpu and weight.dtype == torch.float32
+
+
 def _best_device() -> str:
     return next(name for name in ("cuda", "mps", "cpu") if _exists(torch.device(name)))
 

@@ -8,6 +8,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from whyrl.engine.device import is_cpu_float32
+
 FEW_ROWS = 128
 
 
@@ -36,9 +38,7 @@ def decoding_products(model: nn.Module) -> AbstractContextManager[None]:
         {
             module: partial(_few_rows_linear, module)
             for module in model.modules()
-            if type(module) is nn.Linear
-            and module.weight.is_cpu
-            and module.weight.dtype == torch.float32
+            if type(module) is nn.Linear and is_cpu_float32(module.weight)
         }
     )
 

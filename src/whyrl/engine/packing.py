@@ -117,9 +117,9 @@ def _cut(ordered: list[Exchange], budget: int, traits: Traits) -> Iterator[slice
     cuts, start, first = {0, len(ordered)}, 0, 0
     for _, group in groupby(ordered, key=lambda exchange: exchange.prompt):
         stop = first + len(list(group))
-        if start < first and (
-            size(start, first) + size(start, stop) > 2 * enough or not fits(start, stop)
-        ):
+        # With this group, the pack would be further above its aim than it now is below.
+        overshoots = start < first and size(start, first) + size(start, stop) > 2 * enough
+        if overshoots or not fits(start, stop):
             cuts.add(start := first)
         if not fits(start, stop):
             for member in range(first + 1, stop):

@@ -64,23 +64,20 @@ def train_reward(settings: RewardSettings) -> Summary:
         result |= tally.summary() | {"kept": "tuned layers"}
 
         if held:
-            gains = Reading.of(held, untuned).losses(probe) - Reading.of(held, pooled).losses(head)
+            before, after = Reading.of(held, untuned), Reading.of(held, pooled)
+            gains = before.losses(probe) - after.losses(head)
             result["tuning_gain"] = float(gains.mean())
             if settings.keep == "tuned" or _clearly_positive(held, gains):
-                result |= _validation(held, Reading.of(held, pooled), head)
+                result |= _validation(held, after, head)
             else:
                 notice(
                     "Tuned layers were not clearly better on held-out prompts: keeping the head."
                 )
-                result |= _validation(held, Reading.of(held, untuned), probe)
+                result |= _validation(held, before, probe) | {"kept": "head alone"}
                 del network
-                network, pooled, result["kept"] = (
-                    load_network(model, compute),
-                    untuned,
-                    "head alone",
-                )
+                network = load_network(model, compute)
                 # Nothing is left to choose, so every vote can teach, the held-out ones too.
-                pooled |= read_pairs(network, used[len(first) :])
+                pooled = untuned | read_pairs(network, used[len(first) :])
                 head, penalty = fit_head(Reading.of(used + held, pooled))
         else:
             notice("No prompt is held out, so this reward is unchecked. Try it with whyrl check.")
