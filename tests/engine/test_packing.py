@@ -52,3 +52,9 @@ def test_a_sequence_past_the_rope_switch_runs_alone():
     batch = [Exchange((1,), (2,)), Exchange((1,), (3,)), Exchange((1,), (4, 5, 6))]
     packs = packs_of(batch, 100, Traits((Window(),), rope_switch=3))
     assert [each.members for each in packs] == [[0, 1], [2]]
+
+
+def test_a_system_message_that_each_pack_repeats_leaves_no_small_last_pack():
+    system = tuple(range(100, 130))
+    batch = [Exchange((*system, row), tuple(range(69))) for row in range(16)]
+    assert [len(each.members) for each in packs_of(batch, 1024)] == [8, 8]

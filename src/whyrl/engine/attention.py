@@ -16,6 +16,8 @@ IMPLEMENTATION = "whyrl"
 MOST_TILES = 16
 """Each tile holds a copy of its keys, so their number is bounded to keep memory linear."""
 
+CPU_TILED_TOKENS = 2048
+
 _HARMLESS = {"dropout", "sliding_window", "position_ids", "use_cache", "is_causal"}
 
 
@@ -98,7 +100,9 @@ class TreeAttention:
             key, value = (x[:, None].expand(-1, query.shape[1], -1, -1) for x in (key, value))
             return kernel(query, key, value, bias).permute(2, 0, 1, 3)
 
-        if len(self.pack.paths) == 1 and window.size is None and kernel.softcap is None:
+        # A CPU's causal kernel skips masked keys only by the 512, so tiles beat it.
+        causal = len(self.pack.paths) == 1 and window.size is None and kernel.softcap is None
+        if causal and not (q.is_cpu and k.shape[1] < CPU_TILED_TOKENS):
             return attend(q, k, v, None).flatten(1, 2)
         if window not in self._plans:
             self._plans[window] = self._plan(window, q.dtype)

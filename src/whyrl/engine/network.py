@@ -1,6 +1,7 @@
 """A transformers language model, run on packs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from transformers import PreTrainedModel
 
 from whyrl.engine.attention import Attention, TreeAttention
 from whyrl.engine.device import Compute
-from whyrl.engine.overrides import returning
+from whyrl.engine.overrides import only_on, returning
 from whyrl.engine.packing import Exchange, Pack, pack
 from whyrl.engine.traits import Traits
 from whyrl.engine.trunk import Trunk
@@ -62,7 +63,7 @@ class Network:
         return TreeAttention(pack, windows, QUERY_TILE * self.compute.scale**2) if windows else None
 
     def hidden(self, pack: Pack) -> Tensor:
-        """[T, H] final states. What the trunk has already computed is not computed again."""
+        """[T, H] final states, as `run` gives them. What the trunk has is not computed again."""
         if self.trunk is None:
             return self.run(pack, self.attention(pack))
         missing = [exchange for exchange in pack.exchanges if exchange not in self.trunk]
@@ -70,7 +71,13 @@ class Network:
         return self.upper(pack, self.trunk.depth, self.trunk.assemble(pack, fresh))
 
     def run(self, pack: Pack, attention: Attention | None) -> Tensor:
-        """[T, H] final states, through every layer."""
+        """[T, H] final states, through every layer. Only those in the pack's spans are right."""
+        # Nothing reads what the last feed-forward block makes of the prompt.
+        last = getattr(self.layers[-1], "mlp", None) if attention and self.layers else None
+        with only_on(last, pack.read) if last else nullcontext():
+            return self._run_whole(pack, attention)
+
+    def _run_whole(self, pack: Pack, attention: Attention | None) -> Tensor:
         if pack.ids.shape[1] > self.traits.rope_switch:
             self.reset_rope()
         return self.forward(pack.ids, pack.positions, attention)
@@ -96,7 +103,7 @@ class Network:
 
         with self.layers[depth - 1].register_forward_hook(leave):
             try:
-                self.run(pack, self.attention(pack))
+                self._run_whole(pack, self.attention(pack))
             except _TrunkDone as done:
                 states: Tensor = done.args[0]
         return states

@@ -32,6 +32,17 @@ def returning(modules: Iterable[nn.Module], output: object) -> AbstractContextMa
     return _overriding(dict.fromkeys(modules, lambda *_, **__: output))
 
 
+def only_on(module: nn.Module, rows: Tensor) -> AbstractContextManager[None]:
+    """Run a module that reads [1, T, H] token by token on these rows. The others give zero."""
+    whole = module.forward
+
+    def forward(states: Tensor) -> Tensor:
+        part: Tensor = whole(states.index_select(1, rows))
+        return part.new_zeros(states.shape).index_copy_(1, rows, part)
+
+    return _overriding({module: forward})
+
+
 def decoding_products(model: nn.Module) -> AbstractContextManager[None]:
     """Speed up a CPU's float32 linear layers on the few rows of a decoding step."""
     return _overriding(

@@ -4,10 +4,9 @@ A pack is a tree of tokens in depth-first order. A prompt is the stem of its res
 system message is the stem of the prompts that share it.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, groupby, pairwise
 
 import torch
@@ -57,6 +56,12 @@ class Pack:
     def spans(self) -> list[Tensor]:
         """For each exchange, the indices of the prompt's last token and of the response."""
         return [p[len(e.prompt) - 1 :] for p, e in zip(self.paths, self.exchanges, strict=True)]
+
+    @cached_property
+    def read(self) -> Tensor:
+        """The indices in any span, once each."""
+        indices: Tensor = torch.cat(self.spans).unique()
+        return indices
 
     @cached_property
     def predictors(self) -> Tensor:
@@ -112,13 +117,16 @@ def _cut(ordered: list[Exchange], budget: int, traits: Traits) -> Iterator[slice
     def fits(start: int, stop: int) -> bool:
         return size(start, stop) <= budget and max(lengths[start:stop]) <= traits.rope_switch
 
-    total = size(0, len(ordered))
-    enough = total / math.ceil(total / (budget * FILL))
+    @cache
+    def aim(start: int) -> float:
+        rest = size(start, len(ordered))
+        return rest / max(1, round(rest / (budget * FILL)))
+
     cuts, start, first = {0, len(ordered)}, 0, 0
     for _, group in groupby(ordered, key=lambda exchange: exchange.prompt):
         stop = first + len(list(group))
         # With this group, the pack would be further above its aim than it now is below.
-        overshoots = start < first and size(start, first) + size(start, stop) > 2 * enough
+        overshoots = start < first and size(start, first) + size(start, stop) > 2 * aim(start)
         if overshoots or not fits(start, stop):
             cuts.add(start := first)
         if not fits(start, stop):

@@ -170,4 +170,5 @@ def _can_start_at(network: Network, depth: int) -> bool:
         resumed = network.upper(pack, depth, network.lower(pack, depth))
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
         return False
-    return torch.allclose(resumed, network.run(pack, network.attention(pack)))
+    whole = network.run(pack, network.attention(pack))
+    return torch.allclose(resumed[pack.read], whole[pack.read])
