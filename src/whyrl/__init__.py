@@ -1,5 +1,6 @@
 """RLHF that can say why. Each function here is the command of the same name."""
 
+from whyrl import data
 from whyrl.api import check, demo, dpo, grpo, ppo, reward, sample, score, sft
 from whyrl.errors import InputError, RewardError, WhyrlError
 
@@ -8,6 +9,7 @@ __all__ = [
     "RewardError",
     "WhyrlError",
     "check",
+    "data",
     "demo",
     "dpo",
     "grpo",

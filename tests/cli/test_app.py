@@ -51,7 +51,7 @@ def test_the_main_job_runs_from_the_command_line_with_only_json_on_standard_outp
     ("change", "message"),
     [
         ({"--data": "absent.jsonl"}, "Cannot read absent.jsonl: No such file"),
-        ({"--data": "mine.py"}, "mine.py line 2 is not JSON"),
+        ({"--data": "mine.py"}, "has no 'prompt', only"),
         ({"--data": "long.jsonl"}, "long.jsonl line 2 is a prompt of 3"),
         ({"--model": "./no/such/model"}, "there is no such folder"),
         ({"--model": None}, "--model is required"),

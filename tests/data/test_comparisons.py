@@ -1,18 +1,17 @@
-from pathlib import Path
-
 import pytest
 
+from tests.saving import SHARED, needs_shared
 from whyrl.data.comparisons import compare
 from whyrl.data.reader import read
 from whyrl.data.rows import Vote
+from whyrl.data.tally import Tally
 from whyrl.rewards.accuracy import accuracies
-
-SHARED = Path(__file__).parents[3] / "shared" / "data"
+from whyrl.settings.data import ReadSettings
 
 
 def gather(*votes):
     rows = [{"prompt": "p", "a": a, "b": b, "choice": choice} for a, b, choice in votes]
-    return compare(read(rows, Vote))
+    return compare(read(ReadSettings(data=rows), Vote, Tally()))
 
 
 def test_votes_in_either_order_make_one_soft_or_majority_label():
@@ -25,9 +24,9 @@ def test_half_of_the_votes_is_no_majority():
     assert (only.winner, only.label("majority"), only.label("soft")) == (0, 0.5, 0.75)
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="the public vote files are not beside the checkout")
+@needs_shared
 def test_the_published_figures_of_the_debates_are_reproduced():
-    comparisons = compare(read(SHARED / "debates-test.jsonl.gz", Vote))
+    comparisons = compare(read(ReadSettings(data=SHARED / "debates-test.jsonl.gz"), Vote, Tally()))
     longer = [len(each.first.a) - len(each.first.b) for each in comparisons]
     found = accuracies(comparisons, longer, longer)
     assert (found["comparisons"], found["comparisons_length_matched"]) == (1331, 348)

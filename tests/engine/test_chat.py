@@ -4,7 +4,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from tests import tiny
 from whyrl import InputError
-from whyrl.data.rows import Row
+from whyrl.data.rows import Message, Row
 from whyrl.engine.chat import Chat
 from whyrl.engine.locate import locate
 
@@ -18,7 +18,8 @@ TURNS = [
 
 
 def row(prompt):
-    return Row(where="here", prompt=prompt)
+    turns = prompt if isinstance(prompt, str) else tuple(Message(**turn) for turn in prompt)
+    return Row(where="here", prompt=turns)
 
 
 def test_a_conversation_has_the_ids_that_transformers_gives_with_one_start_token(model):

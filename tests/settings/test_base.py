@@ -32,3 +32,17 @@ def test_given_settings_override_the_file_which_overrides_defaults(tmp_path):
 def test_a_bad_setting_is_named(given, message):
     with pytest.raises(InputError, match=message):
         GRPOSettings(**REQUIRED, **given)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        '# 设置\r\nSteps = 7\r\n[column]\r\nprompt = "问题"\r\n'.encode("gb18030"),
+        'steps = 7\ncolumn = ["prompt=问题"]'.encode("utf-16"),
+        '```toml\nsteps\xa0=\xa07\ncolumn.prompt = "问题"\n```\n'.encode(),
+    ],
+)
+def test_ways_of_saving_a_settings_file_give_the_same_settings(tmp_path, saved):
+    (tmp_path / "ppo.toml").write_bytes(saved)
+    settings = PPOSettings(config=tmp_path / "ppo.toml", **REQUIRED)
+    assert (settings.steps, settings.column) == (7, [("prompt", "问题")])

@@ -15,7 +15,9 @@ def test_the_loss_is_the_papers_and_falls_from_log_two(model, tmp_path):
     settings = {"model": model, "data": [vote], "schedule": "constant", "learning_rate": 1e-3}
     whyrl.dpo(out=tmp_path / "one", steps=1, **settings)
     whyrl.dpo(out=tmp_path / "two", steps=2, **settings)
-    sides = Chat(locate(model)).exchanges(Row(where="", **vote), [" good cat", " bad"], end=True)
+    sides = Chat(locate(model)).exchanges(
+        Row(where="", prompt=vote["prompt"]), [" good cat", " bad"], end=True
+    )
     policy, reference = tiny.plain_model(tmp_path / "one/model"), tiny.plain_model(model)
     won, lost = (
         (tiny.plain_logprobs(policy, side) - tiny.plain_logprobs(reference, side)).sum()

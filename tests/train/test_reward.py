@@ -39,7 +39,9 @@ def test_pooling_covers_exactly_the_responses_tokens(reward_run):
     folder = reward_run / "model"
     chat, plain, head = Chat(locate(folder)), tiny.plain_model(folder), Head.load(folder)
     for row, found in zip(rows, whyrl.score(reward=reward_run, data=rows), strict=True):
-        (exchange,) = chat.exchanges(Row(where="", **row), [row["response"]], end=False)
+        (exchange,) = chat.exchanges(
+            Row(where="", prompt=row["prompt"]), [row["response"]], end=False
+        )
         states = plain.model(torch.tensor([exchange.ids])).last_hidden_state[0]
         expected = head.preference(states[len(exchange.prompt) :].mean(0))
         assert found["paid"] == pytest.approx(expected.item(), abs=1e-4)

@@ -24,7 +24,9 @@ def test_the_loss_and_gradient_are_those_of_the_response_tokens_and_the_end(
 ):
     rows, chat, plain = demonstrations([1, 9, 4]), Chat(locate(model)), tiny.plain_model(model)
     whyrl.sft(model=model, data=rows, out=tmp_path, validation=0, token_budget=budget)
-    exchanges = [chat.exchanges(Row(where="", **r), [r["response"]], True)[0] for r in rows]
+    exchanges = [
+        chat.exchanges(Row(where="", prompt=r["prompt"]), [r["response"]], True)[0] for r in rows
+    ]
     assert [len(exchange.response) for exchange in exchanges] == [2, 10, 5]
     loss = -torch.cat([tiny.plain_logprobs(plain, exchange) for exchange in exchanges]).mean()
     loss.backward()

@@ -10,11 +10,12 @@ from typing import Annotated, Any
 from cyclopts import App, CycloptsError, Parameter
 from pydantic.fields import FieldInfo
 
-from whyrl import api
+from whyrl import api, data
 from whyrl.cli.show import show
 from whyrl.console import notice
 from whyrl.errors import InputError, WhyrlError
-from whyrl.settings.base import AS_LIST
+from whyrl.settings.base import AS_LIST, Settings
+from whyrl.settings.data import ReadSettings
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 NUMBERS = (int, float, int | None, float | None)
@@ -30,6 +31,7 @@ COMMANDS: Sequence[Callable[..., Any]] = (
     api.score,
     api.check,
 )
+DATA_COMMANDS: Sequence[Callable[..., Any]] = (data.check, data.convert, data.split)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,8 +40,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     about = "RLHF that can say why."
     app = App("whyrl", about, help_format="plaintext", suppress_keyboard_interrupt=False)
-    for order, function in enumerate(COMMANDS):
-        app.command(_command(function), name=function.__name__, sort_key=order)
+    files = App("data", "Check, convert or split a data file.", sort_key=len(COMMANDS))
+    app.command(files)
+    for parent, functions in ((app, COMMANDS), (files, DATA_COMMANDS)):
+        for order, function in enumerate(functions):
+            parent.command(_command(function), name=function.__name__, sort_key=order)
     try:
         app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
     except (CycloptsError, WhyrlError) as error:
@@ -55,16 +60,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _command(function: Callable[..., Any]) -> Callable[..., None]:
     """Flags arrive as text, and only if given: the settings convert them and supply the rest."""
 
-    def command(*, json: bool = False, **flags: object) -> None:
+    settings: type[Settings] = vars(function)["settings"]
+
+    def command(*first: str, json: bool = False, **flags: object) -> None:
         # Whatever a reward function or a library prints must not mix with the result.
         with redirect_stdout(sys.stderr):
-            result = function(**flags)
+            result = function(*filter(None, first), **flags)
         show(result, as_json=json, written_to=flags.get("out"))
 
-    fields: dict[str, FieldInfo] = vars(function)["settings"].model_fields
-    fields = dict(sorted(fields.items(), key=lambda item: not item[1].is_required()))
+    def place(name: str) -> tuple[bool, bool, bool]:
+        optional = not settings.model_fields[name].is_required()
+        return name != settings.positional, optional, optional and name in ReadSettings.model_fields
+
+    fields = {
+        name: settings.model_fields[name] for name in sorted(settings.model_fields, key=place)
+    }
     fields["json"] = FieldInfo(annotation=bool, default=False, description="Print JSON only.")
     parameters = [_flag(name, field) for name, field in fields.items()]
+    if settings.positional:
+        parameters[0] = parameters[0].replace(kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = function.__doc__

@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
+
+MOST_SHOWN = 50
 
 _TERMINAL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -23,12 +26,36 @@ def show(
 
 
 def _table(record: Mapping[str, Any]) -> str:
-    shown = {name: value for name, value in record.items() if value not in (None, {})}
+    shown = {name: value for name, value in record.items() if value not in (None, {}, [])}
     width = max(map(len, shown))
-    return "\n".join(f"{name:{width}}  {_text(value)}" for name, value in shown.items())
+    lines = (
+        f"{name if first else '':{width}}  {line}"
+        for name, value in shown.items()
+        for first, line in zip(chain([True], repeat(False)), _lines(value), strict=False)
+    )
+    return "\n".join(lines)
+
+
+def _lines(value: object) -> list[str]:
+    """A list of records has a line for each."""
+    if isinstance(value, list) and isinstance(value[0], Mapping):
+        return _some([_text(each) for each in value])
+    return [_text(value)]
 
 
 def _text(value: object) -> str:
     if isinstance(value, Mapping):
-        return ", ".join(f"{name}: {_text(each)}" for name, each in value.items())
+        parts = (
+            f"{name}: ({_text(each)})" if isinstance(each, Mapping) else f"{name}: {_text(each)}"
+            for name, each in value.items()
+            if each is not None
+        )
+        return ", ".join(_some(list(parts)))
+    if isinstance(value, list):
+        return ", ".join(_some([_text(each) for each in value]))
     return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else str(value)
+
+
+def _some(items: list[str]) -> list[str]:
+    more = len(items) - MOST_SHOWN
+    return items[:MOST_SHOWN] + [f"and {more:,} more, which --json lists"] * (more > 0)

@@ -1,123 +1,236 @@
-"""The one reader behind every command: JSON Lines, gzipped or not, or rows given in Python."""
+"""The one reader behind every command: records from any container, in any layout, as rows."""
 
-import gzip
 import hashlib
-import zlib
-from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any, TypeVar, cast
 
-from pydantic import ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
-from whyrl.data.rows import Prompt, Response, Row, Vote
+from whyrl.data.choices import Choices, UnknownChoice, propose_choices
+from whyrl.data.columns import column_mapping
+from whyrl.data.containers.part import Part
+from whyrl.data.containers.sources import parts
+from whyrl.data.faults import BadRecord, BadValue, Incomplete
+from whyrl.data.layouts import label_studio
+from whyrl.data.layouts.layout import ON_ANY_ROW, Fields
+from whyrl.data.layouts.proposals import explain_missing, looks_like_votes
+from whyrl.data.layouts.recognise import Match, Recogniser
+from whyrl.data.rows import KINDS, STORED_FIELDS, Prompt, Rating, Response, Row, Vote
+from whyrl.data.tally import Tally
+from whyrl.data.values import OPTIONAL, is_blank
 from whyrl.errors import InputError
-from whyrl.settings.base import Source
+from whyrl.settings.data import ReadSettings
 
-MAX_LINE_CHARACTERS = 4_000_000
+PEEK = 200
+"""The kind of a file is the commonest among so many of its first records."""
+LOOK_AHEAD = 2000
+"""After a bad record, so many more are read, so that one message can name every unknown choice."""
 
 Kind = TypeVar("Kind", bound=Row)
-
-_FIELDS = {kind: kind.model_fields.keys() - {"where", "own"} for kind in (Row, Response, Vote)}
-_NAMES = {"chosen", "rejected"}.union(*_FIELDS.values())
-_NEEDS: dict[type[Row], str] = {
-    Row: "prompt",
-    Response: "prompt and response",
-    Vote: "prompt, a, b and choice, or prompt, chosen and rejected",
-}
+Numbered = tuple[Part, int, Any]
 
 
-def read(source: Source, kind: type[Kind]) -> list[Kind]:
-    """Every row, as `kind`. The first row that is not one is an error."""
-    return [_parse(where, fields, kind) for where, fields in _records(source)]
+@dataclass
+class Reading:
+    """Rows, and how they were understood."""
+
+    kind: type[Row] = Row
+    rows: list[Row] = field(default_factory=list)
+    records: int = 0
+    forms: dict[str, str] = field(default_factory=dict)
+    layouts: Counter[str] = field(default_factory=Counter)
+    columns: dict[str, str] = field(default_factory=dict)
+    """The column that each field was read from."""
+    answered: set[int] = field(default_factory=set)
+    """Of rows that were read as prompts, the places of those that held more."""
 
 
-def read_prompts(source: Source) -> list[Row]:
+def read(settings: ReadSettings, kind: type[Kind], tally: Tally) -> list[Kind]:
+    """Every row, as `kind`. Those that are left out go into the tally."""
+    return cast(list[Kind], survey(settings, kind, tally).rows)
+
+
+def read_prompts(settings: ReadSettings, tally: Tally) -> list[Row]:
     """Prompts from any kind of row. Votes and responses that repeat a prompt give it once."""
+    reading = survey(settings, Row, tally)
     rows: list[Row] = []
     seen: set[Prompt] = set()
-    for where, fields in _records(source):
-        is_vote = "chosen" in fields or {"a", "b", "choice"} <= fields.keys()
-        row = _parse(where, fields, Vote if is_vote else Row)
-        if row.prompt not in seen or not (is_vote or "response" in fields):
+    for place, row in enumerate(reading.rows):
+        if row.prompt not in seen or place not in reading.answered:
             rows.append(row)
         seen.add(row.prompt)
     return rows
 
 
-def fingerprint(source: Source) -> str:
-    if isinstance(source, list):
-        return hashlib.sha256(to_json(source, serialize_unknown=True)).hexdigest()
-    with Path(source).expanduser().open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def fingerprint(rows: Iterable[Row]) -> str:
+    """The same for the same rows, wherever and however they are saved."""
+    digest = hashlib.sha256()
+    for row in rows:
+        digest.update(to_json(row.plain(), serialize_unknown=True, bytes_mode="base64"))
+    return digest.hexdigest()
 
 
-def _records(source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
-    if isinstance(source, list):
-        records: Iterator[tuple[str, Any]] = ((f"row {n}", r) for n, r in enumerate(source, 1))
-    else:
-        records = _json_lines(Path(source).expanduser())
-    where = None
-    for where, record in records:
-        if not isinstance(record, dict):
-            raise InputError(f"{where} is not a JSON object. Write one {{...}} a line.")
-        fields = {_name(key): value for key, value in record.items()}
-        if len(fields) < len(record):
-            raise InputError(f"{where} spells one field in two ways: {list(record)}. Keep one.")
-        yield where, fields
-    if where is None:
-        raise InputError(f"{source or 'The data'} has no rows. Check --data.")
+def survey(settings: ReadSettings, kind: type[Row] | None, tally: Tally) -> Reading:
+    """With no `kind`, the rows are of the kind that the file holds."""
+    reading = _Reader(settings, tally).read(kind)
+    if not reading.rows:
+        if not reading.records:
+            source = "The data" if isinstance(settings.data, list) else settings.data
+            raise InputError(f"{source} has no rows. Check --data.")
+        tally.announce(reading.rows)
+    return reading
 
 
-def _name(key: str) -> str:
-    tidy = key.strip().lower()
-    return tidy if tidy in _NAMES else key
+class _Reader:
+    def __init__(self, settings: ReadSettings, tally: Tally) -> None:
+        self.settings, self.tally = settings, tally
+        self.recognise = Recogniser(column_mapping(settings.column))
+        self.choices = Choices(settings.choice)
+        self.reading = Reading()
+        self.kind_was_given = True
+        self.matches: Counter[Match] = Counter()
+        self.faults: list[tuple[str, BadRecord]] = []
 
-
-def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), ""), 1):
-                if line.strip():
-                    where = f"{path} line {number}"
-                    yield where, _decode(where, line)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 JSON Lines. Save it in that form.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {path}: {cause}. Check --data.") from None
-
-
-def _decode(where: str, line: str) -> Any:
-    if len(line) == MAX_LINE_CHARACTERS:
-        raise InputError(f"{where} reaches {MAX_LINE_CHARACTERS:,} characters. Shorten the row.")
-    try:
-        return from_json(line.rstrip())
-    except ValueError as error:
-        cause = str(error).replace("line 1 ", "")
-        raise InputError(f"{where} is not JSON: {cause}. Write one {{...}} a line.") from None
-
-
-def _parse(where: str, given: dict[str, Any], kind: type[Kind]) -> Kind:
-    fields, spelled = dict(given), {}
-    if kind is Vote and "choice" not in given and given.keys() & {"chosen", "rejected"}:
-        spelled = {"a": "chosen", "b": "rejected"}
-        fields |= {side: fields.pop(name) for side, name in spelled.items() if name in given}
-        fields["choice"] = "a"
-    known = {name: fields.pop(name) for name in _FIELDS[kind] & fields.keys()}
-    try:
-        row = kind(where=where, own=fields, **known)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        name = spelled.get(str(fault["loc"][0]), str(fault["loc"][0]))
-        if name not in given:
+    def read(self, kind: type[Row] | None) -> Reading:
+        records, reading = self._records(), self.reading
+        start = list(islice(records, PEEK))
+        self.kind_was_given = kind is not None
+        reading.kind = kind or self._commonest_kind(record for _, _, record in start)
+        since_fault = 0
+        for part, line, record in chain(start, records):
+            self._add(f"{part.name} {part.unit} {line}", line, record)
+            if self.faults and (since_fault := since_fault + 1) > LOOK_AHEAD:
+                break
+        if self.faults:
+            raise InputError(self._explain())
+        for name, column in self.recognise.unused.items() if start else ():
+            names = list(start[0][2]) if isinstance(start[0][2], Mapping) else []
             raise InputError(
-                f"{where} has no '{name}', only {list(given)}. Rows here need {_NEEDS[kind]}."
-            ) from None
-        cure = 'Give text or a list of {"role", "content"}' if name == "prompt" else fault["msg"]
-        raise InputError(f"{where}: '{name}' cannot be {given[name]!r:.60}. {cure}.") from None
-    if not row.prompt:
-        raise InputError(f"{where}: 'prompt' is empty. Fill it in, or remove the row.")
-    return row
+                f"{start[0][0].name} has no column {column!r}, only {names}. Check --column {name}."
+            )
+        for match, count in self.matches.items():
+            reading.layouts[match.name] += count
+            reading.columns |= match.columns | {f"ratings.{a}": c for a, c in match.axes.items()}
+        return reading
+
+    def _records(self) -> Iterator[Numbered]:
+        for part in parts(self.settings, self.recognise.known):
+            self.reading.forms[part.name] = part.form
+            for line, record in part.records:
+                self.reading.records += 1
+                if isinstance(record, Mapping) and label_studio.is_task(record):
+                    self.reading.forms[part.name] = f"{part.form}, from Label Studio"
+                    try:
+                        yield from [(part, line, flat) for flat in label_studio.flatten(record)]
+                    except BadRecord as fault:
+                        yield part, line, fault
+                else:
+                    yield part, line, record
+
+    def _commonest_kind(self, records: Iterable[Any]) -> type[Row]:
+        kinds: Counter[type[Row]] = Counter(dict.fromkeys(reversed(KINDS.values()), 0))
+        for record in records:
+            if not isinstance(record, Mapping):
+                continue
+            try:
+                found = self.recognise(record)
+            except (BadRecord, Incomplete):
+                continue
+            kind = found[0].layout.kind if found else Row
+            meant = kind in (Row, Response) and looks_like_votes(record, self.recognise.mapping)
+            kinds[Vote if meant else kind] += 1
+        return kinds.most_common(1)[0][0]
+
+    def _add(self, where: str, line: int, record: Any) -> None:
+        match = None
+        try:
+            match, fields = self._recognised(record)
+            own = {name: record[column] for name, column in match.own.items()}
+            for each in match.layout.read(fields):
+                try:
+                    self.reading.rows.append(self._row(where, line, match, each, own, record))
+                except Incomplete as cause:
+                    self.tally.skip(str(cause), where, line)
+            self.matches[match] += 1
+        except Incomplete as cause:
+            self.tally.skip(str(cause), where, line)
+        except BadRecord as fault:
+            if isinstance(fault, BadValue):
+                name, _, axis = fault.field.partition(".")
+                column = match and (match.axes.get(axis) or match.columns.get(name))
+                fault.args = (fault.about(column or fault.field),)
+            if self.settings.bad_rows == "skip":
+                self.tally.skip("that cannot be read", where, line, str(fault))
+            else:
+                self.faults.append((where, fault))
+
+    def _recognised(self, record: Any) -> tuple[Match, Fields]:
+        if isinstance(record, BadRecord):
+            raise record
+        if not isinstance(record, Mapping):
+            raise BadRecord('is not a JSON object. Write each row as {"prompt": ...}.')
+        if not (found := self.recognise(record)):
+            raise BadRecord(explain_missing(record, self.reading.kind, self.recognise.mapping))
+        return found
+
+    def _row(
+        self, where: str, line: int, match: Match, fields: Fields, own: Fields, record: Any
+    ) -> Row:
+        kind, held = self.reading.kind, match.layout.kind
+        if not all(map(fields.__contains__, kind.needs)):
+            cure = "" if self.kind_was_given else " (or, for a file of prompts, --kind prompts)"
+            raise BadRecord(explain_missing(record, kind, self.recognise.mapping) + cure)
+        if held in (Vote, Rating) and held is not kind and not self.kind_was_given:
+            raise BadRecord(f"holds {held.kind}, in a file of {kind.kind}. Keep one kind a file.")
+        if kind is Row:
+            fields = self._prompt_only(match, fields)
+        elif kind is Vote:
+            fields["choice"], strength = self.choices.read(fields["choice"], match.columns)
+            if is_blank(fields.get("strength")):
+                fields["strength"] = strength
+        else:
+            kind = Rating if held is Rating else Response
+        return _build(kind, where, line, fields, own)
+
+    def _prompt_only(self, match: Match, fields: Fields) -> Fields:
+        """A response stays as a column, for a reward function to compare with. Votes do not."""
+        if match.layout.kind is not Row:
+            self.reading.answered.add(len(self.reading.rows))
+        kept = {name: fields.get(name) for name in ("prompt", *ON_ANY_ROW)}
+        if match.layout.kind is Response:
+            column = match.columns.get("response", "response").strip()
+            kept["response" if column.lower() == "response" else column] = fields["response"]
+        return kept
+
+    def _explain(self) -> str:
+        (where, first), count = self.faults[0], len({where for where, _ in self.faults})
+        if isinstance(first, UnknownChoice):
+            unknown = (f.value for _, f in self.faults if isinstance(f, UnknownChoice))
+            used = (row.choice for row in self.reading.rows if isinstance(row, Vote))
+            message = str(first).removesuffix(f"{first.cure}.") + propose_choices(unknown, used)
+        else:
+            message = str(first)
+        others = f" (and at least {count - 1:,} more)" if count > 1 else ""
+        cure = " (--bad-rows skip leaves such rows out.)" if self.reading.rows else ""
+        return f"{where}{others} {message}{cure}"
+
+
+def _build(kind: type[Row], where: str, line: int, fields: Fields, own: Fields) -> Row:
+    known = {}
+    for name in STORED_FIELDS[kind]:
+        value = fields.pop(name, None)
+        if name not in OPTIONAL:
+            if value is None:
+                raise Incomplete(f"with no {name}")
+            known[name] = value
+        elif value is not None and not is_blank(value):
+            known[name] = OPTIONAL[name](value, name)
+    columns = {name: value for name, value in fields.items() if value is not None}
+    for name, value in own.items():
+        if value is not None:
+            taken = name in columns or name in STORED_FIELDS[kind]
+            columns[f"original_{name}" if taken else name] = value
+    return kind(where=where, line=line, own=columns, **known)

@@ -1,17 +1,17 @@
-"""Prompts, responses and votes."""
+"""Prompts, responses, ratings and votes."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Annotated, Any, Literal
-
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Literal, NamedTuple
+from unicodedata import normalize
 
 UNCATEGORISED = "(none)"
 
+Choice = Literal["a", "b", "tie", "both_bad"]
 
-class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
+class Message(NamedTuple):
     role: str
     content: str
 
@@ -19,46 +19,109 @@ class Message(BaseModel):
 Prompt = str | tuple[Message, ...]
 
 
+def as_turns(prompt: Prompt) -> tuple[Message, ...]:
+    return (Message("user", prompt),) if isinstance(prompt, str) else prompt
+
+
 def plain_prompt(prompt: Prompt) -> str | list[dict[str, str]]:
     """The prompt as a file holds it."""
-    return prompt if isinstance(prompt, str) else [message.model_dump() for message in prompt]
+    return prompt if isinstance(prompt, str) else [message._asdict() for message in prompt]
 
 
-def _tidy_choice(choice: object) -> object:
-    return choice.strip().lower().replace(" ", "_") if isinstance(choice, str) else choice
+def prompt_key(prompt: Prompt) -> Prompt:
+    """Equal for prompts that differ only in outer spaces, in how accents are stored, or in form."""
+    if isinstance(prompt, str):
+        return normalize("NFC", prompt.strip())
+    turns = tuple(Message(role, normalize("NFC", content.strip())) for role, content in prompt)
+    return turns[0].content if len(turns) == 1 and turns[0].role == "user" else turns
 
 
-class Row(BaseModel):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Row:
     """A prompt, and what any row may carry."""
 
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+    kind: ClassVar[str] = "prompts"
+    needs: ClassVar[tuple[str, ...]] = ("prompt",)
 
     where: str
     """File and line, for messages."""
-    prompt: Prompt = Field(union_mode="left_to_right")
+    line: int = 0
+    """The line or sheet row that the user sees."""
     id: str | int | None = None
+    prompt: Prompt
     category: str | None = None
-    own: dict[str, Any] = {}
+    own: Mapping[str, Any] = field(default_factory=dict)
     """The user's own columns."""
 
     @property
     def columns(self) -> dict[str, Any]:
         """What travels with the prompt to reward functions and to sampled rows."""
         known = {"id": self.id, "category": self.category}
-        return {name: value for name, value in known.items() if value is not None} | self.own
+        return {name: value for name, value in known.items() if value is not None} | dict(self.own)
+
+    def plain(self) -> dict[str, Any]:
+        """The row as a file holds it."""
+        values = ((name, getattr(self, name)) for name in STORED_FIELDS[type(self)])
+        record = {name: value for name, value in values if value is not None and value != ()}
+        record["prompt"] = plain_prompt(self.prompt)
+        if "dimensions" in record:
+            record["dimensions"] = list(record["dimensions"])
+        return record | dict(self.own)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Response(Row):
+    kind = "responses"
+    needs: ClassVar[tuple[str, ...]] = ("prompt", "response")
+
     response: str
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rating(Response):
+    kind = "ratings"
+    needs = ("prompt", "response", "ratings")
+
+    ratings: Mapping[str, float]
+    annotator: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Vote(Row):
+    kind = "votes"
+    needs = ("prompt", "a", "b", "choice")
+
     a: str
     b: str
-    choice: Annotated[Literal["a", "b", "tie", "both_bad"], BeforeValidator(_tidy_choice)]
+    choice: Choice
+    strength: float | None = None
+    """1 for slightly better, 2 for better, 3 for much better."""
     annotator: str | None = None
-    dimensions: tuple[str, ...] | None = None
+    dimensions: tuple[str, ...] = ()
     reason: str | None = None
+    a_acceptable: bool | None = None
+    b_acceptable: bool | None = None
+
+    def swapped(self) -> "Vote":
+        """The same vote with `a` and `b` changed over, in columns such as `model_a` too."""
+        other = {"_a": "_b", "_b": "_a"}
+        return replace(
+            self,
+            a=self.b,
+            b=self.a,
+            choice="b" if self.choice == "a" else "a" if self.choice == "b" else self.choice,
+            a_acceptable=self.b_acceptable,
+            b_acceptable=self.a_acceptable,
+            own={n[:-2] + other.get(n[-2:], n[-2:]): value for n, value in self.own.items()},
+        )
+
+
+KINDS: dict[str, type[Row]] = {kind.kind: kind for kind in (Row, Response, Rating, Vote)}
+STORED_FIELDS = {
+    kind: tuple(each.name for each in fields(kind) if each.name not in {"where", "line", "own"})
+    for kind in KINDS.values()
+}
 
 
 def categories(rows: Iterable[Row]) -> dict[str, int]:

@@ -12,12 +12,12 @@ from jinja2 import TemplateError
 from tokenizers import AddedToken, Tokenizer
 from transformers import AutoTokenizer, GenerationConfig
 
-from whyrl.data.rows import Message, Prompt, Row
+from whyrl.data.rows import Message, Row, as_turns
 from whyrl.engine.locate import Located, loading, locate
 from whyrl.engine.packing import Exchange, Ids
 from whyrl.errors import InputError, first_line
 from whyrl.runs.manifest import Manifest
-from whyrl.settings.base import PolicySettings
+from whyrl.settings.models import PolicySettings
 
 TEMPLATE_DATE = "26 Jul 2024"
 """Llama 3.1's. Later Llamas write today's date unless given one, and scores would drift."""
@@ -149,7 +149,10 @@ class Chat:
         return self._mark("control", start) if adds_it else ""
 
     def _render(self, turns: Sequence[Message], where: str, reply_follows: bool) -> str:
-        hidden = [{key: self._replace("literal", text) for key, text in turn} for turn in turns]
+        hidden = [
+            {key: self._replace("literal", text) for key, text in turn._asdict().items()}
+            for turn in turns
+        ]
         try:
             text = self.tokenizer.apply_chat_template(
                 hidden, tokenize=False, add_generation_prompt=reply_follows, **self._variables
@@ -180,10 +183,6 @@ def policy_chat(settings: PolicySettings) -> Chat:
     if manifest and manifest.command == "reward":
         raise InputError(f"{settings.model} is a reward run. Give it as --reward, not as --model.")
     return Chat(locate(settings.model), settings.thinking)
-
-
-def as_turns(prompt: Prompt) -> tuple[Message, ...]:
-    return (Message(role="user", content=prompt),) if isinstance(prompt, str) else prompt
 
 
 def transcript(turns: Sequence[Message]) -> str:

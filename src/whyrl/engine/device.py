@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from whyrl.errors import InputError
-from whyrl.settings.base import ComputeSettings
+from whyrl.settings.models import ComputeSettings
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 

@@ -7,7 +7,7 @@ from whyrl.data.tally import Tally
 from whyrl.engine.chat import Chat
 from whyrl.engine.packing import Exchange, Ids
 from whyrl.errors import InputError
-from whyrl.settings.base import ModelSettings, SamplingSettings
+from whyrl.settings.models import ModelSettings, SamplingSettings
 
 
 class LengthLimit:
@@ -32,7 +32,7 @@ class LengthLimit:
         if len(set(cut)) < len(cut):
             self.tally.leave_out("with identical responses once cut", rows)
             return None
-        self.tally.cut += [row.where for row in rows]
+        self.tally.cut += rows
         return cut
 
     def refuse(self, rows: Sequence[Row], size: str, cure: str) -> None:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from whyrl.engine.packing import Ids
-from whyrl.settings.base import SamplingSettings
+from whyrl.settings.models import SamplingSettings
 
 NUCLEUS_LIMIT = 1024
 """Without top-k, top-p chooses among this many tokens. It bounds what RL keeps for each token."""

@@ -7,6 +7,7 @@ from whyrl.console import progress
 from whyrl.data.reader import read_prompts
 from whyrl.data.rows import plain_prompt
 from whyrl.data.tally import Tally
+from whyrl.data.writer import check_out, write_records
 from whyrl.engine.chat import policy_chat
 from whyrl.engine.device import choose_compute
 from whyrl.engine.lengths import fit_prompts
@@ -14,16 +15,15 @@ from whyrl.engine.sampler import sample
 from whyrl.engine.tokens import Decoding
 from whyrl.engine.weights import load_network
 from whyrl.errors import InputError
-from whyrl.runs.files import as_lines, require_writable, write_text
 from whyrl.settings.inference import SampleSettings
 
 
 def sample_responses(settings: SampleSettings) -> list[dict[str, Any]]:
-    rows = read_prompts(settings.data)
+    rows = read_prompts(settings, tally := Tally())
     out = Path(settings.out).expanduser() if settings.out else None
     if out:
         _check_out(out, settings)
-    chat, tally = policy_chat(settings), Tally()
+    chat = policy_chat(settings)
     fitting = fit_prompts(rows, chat, settings, tally)
     tally.announce(fitting)
     asked = [prompt for prompt in fitting for _ in range(settings.samples)]
@@ -38,18 +38,15 @@ def sample_responses(settings: SampleSettings) -> list[dict[str, Any]]:
         for (row, _), draw in zip(asked, draws, strict=True)
     ]
     if out:
-        write_text(out, as_lines(responses))
+        write_records(out, responses)
     return responses
 
 
 def _check_out(out: Path, settings: SampleSettings) -> None:
-    if out.is_dir() or out.suffix.lower() == ".gz":
+    if out.suffix.lower() != ".jsonl":
         raise InputError(f"Cannot write responses to {out}. Give --out a .jsonl file.")
-    data = settings.data
-    if not isinstance(data, list) and out.exists() and out.samefile(Path(data).expanduser()):
-        raise InputError(f"Writing {out} would replace the prompts. Give --out another file.")
+    check_out(out, settings)
     if out.exists() and out.stat().st_size:
         with out.open("rb") as file:
             if b'"ended": ' not in file.readline():
                 raise InputError(f"{out} holds something other than samples. Choose another --out.")
-    require_writable(out)

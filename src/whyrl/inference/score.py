@@ -8,6 +8,7 @@ from whyrl.console import notice, progress
 from whyrl.data.comparisons import compare
 from whyrl.data.reader import read
 from whyrl.data.rows import Response, Row, Vote
+from whyrl.data.tally import Tally
 from whyrl.engine.chat import Chat
 from whyrl.engine.device import choose_compute
 from whyrl.engine.locate import locate
@@ -21,12 +22,20 @@ SAMPLES_AT_ONCE = 128
 
 
 def score_responses(settings: ScoreSettings) -> list[dict[str, Any]]:
-    rows = read(settings.data, Response)
+    rows = read(settings, Response, tally := Tally())
+    if tally.left_out and settings.bad_rows == "error":
+        first = tally.left_out[0]
+        raise InputError(
+            f"{first.where} is a row {first.cause}, so the scores would not line up with the "
+            "rows. Mend it, or give --bad-rows skip."
+        )
+    tally.announce(rows)
     return [asdict(score) for score in _score(settings, [(row, row.response) for row in rows])]
 
 
 def check_reward(settings: ScoreSettings) -> dict[str, Any]:
-    votes = read(settings.data, Vote)
+    votes = read(settings, Vote, tally := Tally())
+    tally.announce(votes)
     comparisons = [comparison for comparison in compare(votes) if comparison.winner]
     if not comparisons:
         raise InputError("No comparison has a majority for one side. Give votes that choose one.")

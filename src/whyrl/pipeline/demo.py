@@ -10,11 +10,11 @@ from typing import Any
 
 from whyrl.console import notice
 from whyrl.engine.locate import locate
+from whyrl.files import as_lines, write_text
 from whyrl.inference.sample import sample_responses
 from whyrl.inference.score import score_responses
 from whyrl.pipeline.simulated import ANNOTATORS, NOISE, RULES, TIE_MARGIN, simulate_votes
 from whyrl.report.page import render_demo
-from whyrl.runs.files import as_lines, write_text
 from whyrl.runs.folder import Run, open_run
 from whyrl.runs.manifest import Manifest
 from whyrl.settings.inference import DemoSettings, SampleSettings, ScoreSettings

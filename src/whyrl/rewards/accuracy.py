@@ -1,9 +1,9 @@
 """How well a reward's margins predict people's votes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from whyrl.data.comparisons import Comparison
+from whyrl.data.comparisons import Comparison, longer_wins, share_right
 from whyrl.stats.estimates import auc
 
 ENOUGH_TO_FAIL = 50
@@ -17,18 +17,12 @@ def accuracies(
     decided = [(c, i) for i, c in enumerate(comparisons) if c.winner]
     matched = [(c, i) for c, i in decided if c.length_matched]
     return {
-        "accuracy": _agreement((c, margins[i]) for c, i in decided),
-        "accuracy_length_matched": _agreement((c, paid_margins[i]) for c, i in matched),
-        "longer_wins": _agreement((c, len(c.first.a) - len(c.first.b)) for c, _ in decided),
+        "accuracy": share_right((c, margins[i]) for c, i in decided),
+        "accuracy_length_matched": share_right((c, paid_margins[i]) for c, i in matched),
+        "longer_wins": longer_wins(comparisons),
         "comparisons": len(decided),
         "comparisons_length_matched": len(matched),
     }
-
-
-def _agreement(guesses: Iterable[tuple[Comparison, float]]) -> float | None:
-    """A margin of zero is half right."""
-    marks = [float(c.winner * margin > 0) if margin else 0.5 for c, margin in guesses]
-    return fmean(marks) if marks else None
 
 
 def failed_check(measured: Mapping[str, float | None]) -> str | None:
@@ -49,7 +43,7 @@ def reason_auc(
 
     None unless some term is named after a dimension that the votes cite.
     """
-    cited = [{name for vote in c.votes for name in vote.dimensions or ()} for c in comparisons]
+    cited = [{name for vote in c.votes for name in vote.dimensions} for c in comparisons]
     areas = []
     for name, margins in term_margins.items():
         leads: dict[bool, list[float]] = {True: [], False: []}

@@ -12,7 +12,7 @@ from whyrl.rewards.classifier import ClassifierTerm
 from whyrl.rewards.function import FunctionTerm, import_function
 from whyrl.rewards.model import HEAD_FILE, LengthTerm, PreferenceTerm
 from whyrl.rewards.terms import Reward, Term
-from whyrl.settings.base import RewardMixSettings, RewardSource
+from whyrl.settings.models import RewardMixSettings, RewardSource
 
 
 def find_reward(

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from whyrl.console import notice
-from whyrl.runs.files import atomically
+from whyrl.files import atomically
 from whyrl.runs.folder import CHECKPOINTS, Run
 
 KEPT = 2

@@ -10,8 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from whyrl.errors import InputError
-from whyrl.runs import manifest, tensorboard
-from whyrl.runs.files import (
+from whyrl.files import (
     as_lines,
     atomically,
     read_json,
@@ -21,6 +20,7 @@ from whyrl.runs.files import (
     write_text,
     writing,
 )
+from whyrl.runs import manifest, tensorboard
 from whyrl.runs.manifest import Manifest
 
 METRICS = "metrics.jsonl"

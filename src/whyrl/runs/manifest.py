@@ -11,8 +11,9 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from whyrl.errors import InputError
-from whyrl.runs.files import read_json
+from whyrl.files import read_json
 from whyrl.settings.base import Settings, flag
+from whyrl.settings.data import ReadSettings
 
 FORMAT = 1
 FILE = "manifest.json"
@@ -21,8 +22,8 @@ REWARD_CODE = "reward_code"
 """The one input that may change in mid-run, so that a failing reward function can be mended."""
 
 # Inputs are compared by content instead of by path, and the rest do not change what is learnt.
-MAY_CHANGE = {"model", "data", "reward", "out", "config", "checkpoint_every", "force", "steps"}
-MAY_CHANGE |= {"device", "precision", "token_budget"}
+MAY_CHANGE = {"model", "reward", "out", "checkpoint_every", "force", "steps"}
+MAY_CHANGE |= {"device", "precision", "token_budget", *ReadSettings.model_fields}
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,22 @@
-"""Defaults, then a TOML file, then what the caller gave; and the settings that commands share."""
+"""Defaults, then a TOML file, then what the caller gave."""
 
+import re
 import tomllib
 from collections.abc import Callable
 from difflib import get_close_matches
+from functools import wraps
+from inspect import signature
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from whyrl.errors import InputError
+from whyrl.text import decode
 
-Source = Path | str | list[dict[str, Any]]
-"""A data file, or its rows."""
-
-RewardSource = Path | str | Callable[..., Any]
-"""A reward run, a hub classifier, `file.py:function`, or the function itself."""
+Keywords = ParamSpec("Keywords")
+Given = TypeVar("Given", bound="Settings")
+Result = TypeVar("Result")
 
 AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
@@ -25,6 +27,8 @@ def flag(name: str) -> str:
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    positional: ClassVar[str | None] = None
+    """The setting that may be given first, without its name."""
 
     config: Path | str | None = Field(
         default=None, description="A TOML file of settings. Flags override it."
@@ -57,90 +61,39 @@ class Settings(BaseModel):
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(path.expanduser().read_text(encoding="utf-8-sig"))
+        text = decode(path.expanduser().read_bytes(), path).read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not UTF-8 TOML: {error}. Correct the file.") from None
-    return {key.replace("-", "_"): value for key, value in table.items()}
+    # Text that was copied from a page brings a code fence, and no-break spaces around a key.
+    text = re.sub(r"\A\s*```\w*\s*?$|^```\s*\Z", "", text, flags=re.MULTILINE)
+    text = re.sub(r"^[^\S\n]*([\w-]+)[^\S\n]*=[^\S\n]*", r"\1 = ", text, flags=re.MULTILINE)
+    try:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        cure = "Put text in straight quotes, and a Windows path in single ones: 'C:\\votes.csv'"
+        raise InputError(f"{path} is not TOML: {error}. {cure}.") from None
+    settings = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    if len(settings) < len(table):
+        raise InputError(f"{path} spells a setting in two ways, among {list(table)}. Keep one.")
+    return settings
 
 
-class ComputeSettings(Settings):
-    device: str = Field(
-        default="auto",
-        pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
-        description="auto, cpu, mps, cuda or cuda:N.",
-    )
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
-        default="auto", description="float32, bfloat16, or auto: bfloat16 where it is native."
-    )
-    token_budget: int | None = Field(
-        default=None,
-        gt=0,
-        description="Tokens in one forward pass. It sets memory use, and changes only rounding.",
-    )
+def takes(
+    settings: Callable[Keywords, Given],
+) -> Callable[[Callable[[Given], Result]], Callable[Keywords, Result]]:
+    """Turn a function of a settings object into a function of that object's keywords."""
+    first = getattr(settings, "positional", None)
+    build: Callable[..., Given] = settings
 
+    def decorate(function: Callable[[Given], Result]) -> Callable[Keywords, Result]:
+        @wraps(function)
+        def command(*positional: Keywords.args, **keywords: Keywords.kwargs) -> Result:
+            if len(positional) > (first is not None and first not in keywords):
+                raise TypeError(f"Give {function.__name__}() keywords, such as data=...")
+            keywords.update(zip([str(first)], positional, strict=False))
+            return function(build(**keywords))
 
-class DataSettings(ComputeSettings):
-    data: Source = Field(description="A JSON Lines file, which may be gzipped.")
+        vars(command).update(settings=settings, __signature__=signature(settings))
+        return command
 
-
-class ModelSettings(DataSettings):
-    model: Path | str = Field(description="A hub name, a model folder or a run folder.")
-    seed: int = Field(default=0, ge=0, lt=2**63, description="Decides every random choice.")
-    max_length: int | None = Field(
-        default=None,
-        gt=1,
-        description="Most tokens in a prompt with its response. Default: the model's limit.",
-    )
-    overlong: Literal["error", "skip", "cut"] = Field(
-        default="error",
-        description="What to do with a row past --max-length: error, skip, or cut its response.",
-    )
-
-
-class PolicySettings(ModelSettings):
-    thinking: bool = Field(
-        default=False, description="Let a model such as Qwen3 think before it answers."
-    )
-
-
-class SamplingSettings(PolicySettings):
-    samples: int = Field(default=1, gt=0, description="Responses to each prompt.")
-    max_new_tokens: int = Field(default=128, gt=0, description="Most tokens in a response.")
-    min_new_tokens: int = Field(default=0, ge=0, description="Tokens before a response may end.")
-    temperature: float = Field(
-        default=1.0, gt=0, description="Divides the logits. For greedy decoding, give --top-k 1."
-    )
-    top_k: int | None = Field(default=None, gt=0, description="Draw from the K likeliest tokens.")
-    top_p: float = Field(
-        default=1.0, gt=0, le=1, description="Draw from the likeliest tokens that hold this share."
-    )
-
-    def model_post_init(self, context: Any) -> None:
-        super().model_post_init(context)
-        if self.min_new_tokens > self.max_new_tokens:
-            raise InputError("--min-new-tokens exceeds --max-new-tokens. Lower it, or raise that.")
-
-
-class RewardMixSettings(DataSettings):
-    reward: Annotated[list[RewardSource] | RewardSource, AS_LIST] = Field(
-        description="A reward run, a hub classifier or file.py:function. Repeat it to add several."
-    )
-    reward_weight: Annotated[list[float] | float, AS_LIST] = Field(
-        default=[], description="One weight for each --reward, in order. Default: 1 each."
-    )
-
-    def model_post_init(self, context: Any) -> None:
-        super().model_post_init(context)
-        self.weighted_rewards()
-
-    def weighted_rewards(self) -> list[tuple[RewardSource, float]]:
-        assert isinstance(self.reward, list) and isinstance(self.reward_weight, list)
-        weights = self.reward_weight or [1.0] * len(self.reward)
-        if not self.reward or len(weights) != len(self.reward):
-            raise InputError(
-                f"There are {len(self.reward)} rewards and {len(weights)} weights. "
-                "Give at least one --reward, and one --reward-weight each or none."
-            )
-        return list(zip(self.reward, weights, strict=True))
+    return decorate

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from whyrl.settings.base import ComputeSettings, RewardMixSettings, SamplingSettings
+from whyrl.settings.models import ComputeSettings, RewardMixSettings, SamplingSettings
 
 
 class SampleSettings(SamplingSettings):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveInt
 
 from whyrl.errors import InputError
-from whyrl.settings.base import ModelSettings, PolicySettings, RewardMixSettings, SamplingSettings
+from whyrl.settings.models import ModelSettings, PolicySettings, RewardMixSettings, SamplingSettings
 
 TrainLayers = Annotated[
     PositiveInt | Literal["all"],

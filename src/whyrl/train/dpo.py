@@ -24,14 +24,14 @@ BASE_RATE = 1e-5
 
 
 def train_dpo(settings: DPOSettings) -> Summary:
-    votes = read(settings.data, Vote)
-    chat, compute, tally = policy_chat(settings), choose_compute(settings), Tally()
+    votes = read(settings, Vote, tally := Tally())
+    chat, compute = policy_chat(settings), choose_compute(settings)
     model = chat.model
     pairs = make_pairs(votes, chat, settings, tally, end=True)
     train, held = hold_out(pairs, Pair.prompt, settings.validation, settings.seed)
     plan = plan_batches(train, Pair.prompt, settings.batch_size, settings)
 
-    with training_run("dpo", settings, model, len(plan), tally) as run:
+    with training_run("dpo", settings, votes, model, len(plan), tally) as run:
         if finished := run.summary():
             return finished
         reference = load_network(model, compute)

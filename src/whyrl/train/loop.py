@@ -14,6 +14,7 @@ from torch import Tensor
 
 from whyrl.console import notice, progress
 from whyrl.data.reader import fingerprint
+from whyrl.data.rows import Row
 from whyrl.data.splits import Item, batches
 from whyrl.data.tally import Tally
 from whyrl.engine.chat import Chat
@@ -22,8 +23,8 @@ from whyrl.engine.locate import Located
 from whyrl.engine.network import Network
 from whyrl.engine.weights import save_network
 from whyrl.errors import RewardError
+from whyrl.files import as_lines, atomically, write_text
 from whyrl.runs import checkpoints
-from whyrl.runs.files import as_lines, atomically, write_text
 from whyrl.runs.folder import LEFT_OUT, MODEL, Run, Summary, open_run
 from whyrl.runs.manifest import Manifest
 from whyrl.settings.training import OfflineSettings, TrainSettings
@@ -73,9 +74,15 @@ class Progress:
 
 @contextmanager
 def training_run(
-    command: str, settings: TrainSettings, model: Located, steps: int, tally: Tally, **inputs: str
+    command: str,
+    settings: TrainSettings,
+    rows: Sequence[Row],
+    model: Located,
+    steps: int,
+    tally: Tally,
+    **inputs: str,
 ) -> Iterator[Run]:
-    inputs = {"data": fingerprint(settings.data), "model": model.fingerprint(), **inputs}
+    inputs = {"data": fingerprint(rows), "model": model.fingerprint(), **inputs}
     manifest = Manifest.describe(command, settings, inputs)
     with open_run(Path(settings.out).expanduser(), manifest, steps) as run:
         if run.summary():

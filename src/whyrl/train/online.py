@@ -37,8 +37,8 @@ BASE_RATE = 2e-5
 
 
 def train_online(settings: PPOSettings | GRPOSettings) -> Summary:
-    rows = read_prompts(settings.data)
-    chat, compute, tally = policy_chat(settings), choose_compute(settings), Tally()
+    rows = read_prompts(settings, tally := Tally())
+    chat, compute = policy_chat(settings), choose_compute(settings)
     model = chat.model
     prompts = fit_prompts(rows, chat, settings, tally)
     reference = cache(partial(load_network, model, compute))
@@ -51,7 +51,7 @@ def train_online(settings: PPOSettings | GRPOSettings) -> Summary:
 
     command = "ppo" if isinstance(settings, PPOSettings) else "grpo"
     inputs = reward.fingerprint()
-    with training_run(command, settings, model, settings.steps, tally, **inputs) as run:
+    with training_run(command, settings, rows, model, settings.steps, tally, **inputs) as run:
         if finished := run.summary():
             return finished
         trainer = Trainer(settings, prompts, reference(), reward, chat)

@@ -24,9 +24,9 @@ from whyrl.engine.locate import locate
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Pack
 from whyrl.engine.weights import load_network, merge_adapters, save_network, share_trunks, trainable
+from whyrl.files import atomically
 from whyrl.rewards.accuracy import accuracies, failed_check
 from whyrl.rewards.model import Head, pool
-from whyrl.runs.files import atomically
 from whyrl.runs.folder import MODEL, Run, Summary
 from whyrl.settings.training import RewardSettings
 from whyrl.train.loop import Progress, StepLog, plan_batches, take_steps, training_run
@@ -40,8 +40,8 @@ MOST_RESPONSES_READ = 4096
 
 
 def train_reward(settings: RewardSettings) -> Summary:
-    votes = read(settings.data, Vote)
-    model, compute, tally = locate(settings.model), choose_compute(settings), Tally()
+    votes = read(settings, Vote, tally := Tally())
+    model, compute = locate(settings.model), choose_compute(settings)
     chat = Chat(model)
     pairs = make_pairs(votes, chat, settings, tally, end=False)
     train, held = hold_out(pairs, Pair.prompt, settings.validation, settings.seed)
@@ -49,7 +49,7 @@ def train_reward(settings: RewardSettings) -> Summary:
     used = list(dict.fromkeys(chain(*plan)))
     first = _first_pairs(used)
 
-    with training_run("reward", settings, model, len(plan), tally) as run:
+    with training_run("reward", settings, votes, model, len(plan), tally) as run:
         if finished := run.summary():
             return finished
         network = trainable(load_network(model, compute), settings.train_layers, settings.lora_rank)

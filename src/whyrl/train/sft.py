@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from whyrl.data.reader import read
-from whyrl.data.rows import Response, categories
+from whyrl.data.rows import Rating, Response, categories
 from whyrl.data.splits import hold_out
 from whyrl.data.tally import Tally
 from whyrl.engine.chat import Chat, policy_chat
@@ -18,6 +18,7 @@ from whyrl.engine.logprobs import logprobs
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Ids
 from whyrl.engine.weights import load_network, share_trunks, trainable
+from whyrl.errors import InputError
 from whyrl.runs.folder import Summary
 from whyrl.settings.training import SFTSettings
 from whyrl.train.loop import Progress, StepLog, plan_batches, save_policy, take_steps, training_run
@@ -36,14 +37,19 @@ class Demonstration:
 
 
 def train_sft(settings: SFTSettings) -> Summary:
-    rows = read(settings.data, Response)
-    chat, compute, tally = policy_chat(settings), choose_compute(settings), Tally()
+    rows = read(settings, Response, tally := Tally())
+    if rated := next((row for row in rows if isinstance(row, Rating)), None):
+        raise InputError(
+            f"{rated.where} holds ratings, and sft would learn the badly rated responses too. "
+            "Keep the good ones, or give --column ratings= to train on all."
+        )
+    chat, compute = policy_chat(settings), choose_compute(settings)
     model = chat.model
     kept = _demonstrations(rows, chat, settings, tally)
     train, held = hold_out(kept, Demonstration.prompt, settings.validation, settings.seed)
     plan = plan_batches(train, Demonstration.prompt, settings.batch_size, settings)
 
-    with training_run("sft", settings, model, len(plan), tally) as run:
+    with training_run("sft", settings, rows, model, len(plan), tally) as run:
         if finished := run.summary():
             return finished
         network = trainable(load_network(model, compute), settings.train_layers, settings.lora_rank)

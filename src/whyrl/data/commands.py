@@ -1,0 +1,93 @@
+"""`whyrl data check`, `convert` and `split`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from whyrl.data.containers.llamafactory import INDEX, read_index
+from whyrl.data.exports import export, llamafactory_entry
+from whyrl.data.reader import Reading, survey
+from whyrl.data.rows import KINDS, Row
+from whyrl.data.splits import split_conversations
+from whyrl.data.summary import describe, overlap
+from whyrl.data.tally import Tally
+from whyrl.data.writer import check_out, write_records
+from whyrl.errors import InputError
+from whyrl.files import write_json
+from whyrl.settings.data import (
+    CheckSettings,
+    ConvertSettings,
+    FileSettings,
+    ReadSettings,
+    SplitSettings,
+)
+from whyrl.text import decode
+
+
+def _survey(settings: FileSettings, tally: Tally) -> Reading:
+    return survey(settings, KINDS[settings.kind] if settings.kind else None, tally)
+
+
+def load_rows(settings: FileSettings) -> list[dict[str, Any]]:
+    rows = _survey(settings, tally := Tally()).rows
+    tally.announce(rows)
+    return [row.plain() for row in rows]
+
+
+def check_data(settings: CheckSettings) -> dict[str, Any]:
+    reading = _survey(settings, tally := Tally())
+    result = {
+        "kind": reading.kind.kind,
+        "rows": len(reading.rows),
+        "skipped": len(tally.left_out),
+        "records": reading.records,
+        "layout": "; ".join(reading.layouts),
+        "files": reading.forms,
+        "columns": {field: name for field, name in reading.columns.items() if field != name},
+    }
+    result |= describe(reading.rows)
+    if settings.against:
+        result["overlap"] = overlap(reading.rows, _other_rows(settings))
+    return result | {"skipped_rows": tally.records()}
+
+
+def _other_rows(settings: CheckSettings) -> list[Row]:
+    """The other file may or may not have the names that --column and --choice give."""
+    mappings = {"column": settings.column, "choice": settings.choice}
+    assert settings.against is not None
+    other = ReadSettings(data=settings.against, bad_rows=settings.bad_rows)
+    try:
+        return survey(other.model_copy(update=mappings), None, Tally()).rows
+    except InputError:
+        return survey(other, KINDS[settings.kind] if settings.kind else None, Tally()).rows
+
+
+def convert_data(settings: ConvertSettings) -> dict[str, Any]:
+    out = Path(settings.out).expanduser()
+    check_out(out, settings)
+    reading = _survey(settings, tally := Tally())
+    records = list(export(reading.rows, settings.layout, tally))
+    tally.announce(records)
+    write_records(out, records)
+    index = out.with_name(INDEX)
+    if settings.layout in ("alpaca", "sharegpt"):
+        others = json.load(decode(index.read_bytes(), index)) if read_index(index) else {}
+        entry = llamafactory_entry(out.name, settings.layout, reading.kind)
+        write_json(index, others | {out.name.partition(".")[0]: entry})
+    counts = {"rows": len(records), "skipped": len(tally.left_out)}
+    return {"kind": reading.kind.kind} | counts | {"out": str(out)}
+
+
+def split_data(settings: SplitSettings) -> dict[str, Any]:
+    folder = Path(settings.out).expanduser()
+    outs = {side: folder / f"{side}.jsonl" for side in ("train", "test")}
+    for out in outs.values():
+        check_out(out, settings)
+    reading = _survey(settings, tally := Tally())
+    tally.announce(reading.rows)
+    sides = split_conversations(reading.rows, settings.test, settings.seed, settings.by)
+    result: dict[str, Any] = {"kind": reading.kind.kind, "skipped": len(tally.left_out)}
+    for (side, out), rows in zip(outs.items(), sides, strict=True):
+        write_records(out, (row.plain() for row in rows))
+        result[side] = {"rows": len(rows), "out": str(out)}
+    return result

@@ -1,0 +1,1 @@
+"""Files and hub datasets, as numbered records."""

@@ -1,0 +1,91 @@
+"""The settings that commands with a model share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from whyrl.errors import InputError
+from whyrl.settings.base import AS_LIST, Settings
+from whyrl.settings.data import ReadSettings
+
+RewardSource = Path | str | Callable[..., Any]
+"""A reward run, a hub classifier, `file.py:function`, or the function itself."""
+
+
+class ComputeSettings(Settings):
+    device: str = Field(
+        default="auto",
+        pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
+        description="auto, cpu, mps, cuda or cuda:N.",
+    )
+    precision: Literal["auto", "float32", "bfloat16"] = Field(
+        default="auto", description="float32, bfloat16, or auto: bfloat16 where it is native."
+    )
+    token_budget: int | None = Field(
+        default=None,
+        gt=0,
+        description="Tokens in one forward pass. It sets memory use, and changes only rounding.",
+    )
+
+
+class ModelSettings(ComputeSettings, ReadSettings):
+    model: Path | str = Field(description="A hub name, a model folder or a run folder.")
+    seed: int = Field(default=0, ge=0, lt=2**63, description="Decides every random choice.")
+    max_length: int | None = Field(
+        default=None,
+        gt=1,
+        description="Most tokens in a prompt with its response. Default: the model's limit.",
+    )
+    overlong: Literal["error", "skip", "cut"] = Field(
+        default="error",
+        description="What to do with a row past --max-length: error, skip, or cut its response.",
+    )
+
+
+class PolicySettings(ModelSettings):
+    thinking: bool = Field(
+        default=False, description="Let a model such as Qwen3 think before it answers."
+    )
+
+
+class SamplingSettings(PolicySettings):
+    samples: int = Field(default=1, gt=0, description="Responses to each prompt.")
+    max_new_tokens: int = Field(default=128, gt=0, description="Most tokens in a response.")
+    min_new_tokens: int = Field(default=0, ge=0, description="Tokens before a response may end.")
+    temperature: float = Field(
+        default=1.0, gt=0, description="Divides the logits. For greedy decoding, give --top-k 1."
+    )
+    top_k: int | None = Field(default=None, gt=0, description="Draw from the K likeliest tokens.")
+    top_p: float = Field(
+        default=1.0, gt=0, le=1, description="Draw from the likeliest tokens that hold this share."
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if self.min_new_tokens > self.max_new_tokens:
+            raise InputError("--min-new-tokens exceeds --max-new-tokens. Lower it, or raise that.")
+
+
+class RewardMixSettings(ComputeSettings, ReadSettings):
+    reward: Annotated[list[RewardSource] | RewardSource, AS_LIST] = Field(
+        description="A reward run, a hub classifier or file.py:function. Repeat it to add several."
+    )
+    reward_weight: Annotated[list[float] | float, AS_LIST] = Field(
+        default=[], description="One weight for each --reward, in order. Default: 1 each."
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        self.weighted_rewards()
+
+    def weighted_rewards(self) -> list[tuple[RewardSource, float]]:
+        assert isinstance(self.reward, list) and isinstance(self.reward_weight, list)
+        weights = self.reward_weight or [1.0] * len(self.reward)
+        if not self.reward or len(weights) != len(self.reward):
+            raise InputError(
+                f"There are {len(self.reward)} rewards and {len(weights)} weights. "
+                "Give at least one --reward, and one --reward-weight each or none."
+            )
+        return list(zip(self.reward, weights, strict=True))
