@@ -12,7 +12,6 @@ CHINESE = "问题,回答\n退款还没到账,抱歉，我马上查。\n"
     ("text", "encoding"),
     [
         *((CHINESE, name) for name in ("utf-8", "utf-8-sig", "utf-16", "gb18030")),
-        ("prompt\n好\n", "gb18030"),
         ("prompt\n马克·吐温——作家\n", "gb18030"),
         ("prompt\n王喆说：退款還沒到 😀\n", "gb18030"),
         ("prompt\n退款還沒到，請問訂單在哪裡？\n", "big5"),

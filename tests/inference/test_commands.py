@@ -15,7 +15,7 @@ def test_sampled_rows_keep_the_prompts_columns(model, tmp_path):
 
 def test_sampling_never_overwrites_other_data(model, tmp_path):
     data = tiny.write_rows(tmp_path / "prompts.jsonl", tiny.prompts())
-    with pytest.raises(whyrl.InputError, match="would replace the prompts"):
+    with pytest.raises(whyrl.InputError, match="would replace the data"):
         whyrl.sample(model=model, data=data, out=data)
     with pytest.raises(whyrl.InputError, match="something other than samples"):
         whyrl.sample(model=model, data=tiny.prompts(), out=data)

@@ -46,10 +46,10 @@ def test_weighted_terms_add_up_and_none_leaves_one_out():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda answer: [a or float("nan") for a in answer], "gave nan for .*' bad' to row 2"),
+        (lambda answer: [a or float("nan") for a in answer], "gave nan for .*' bad' to data row 2"),
         (lambda answer: [a or float("inf") for a in answer], "gave inf for .*row 2"),
         (lambda answer: answer, "Every term gave None for .*row 2"),
-        (lambda answer: [a + 1 for a in answer], "raised TypeError.*' bad' to row 2"),
+        (lambda answer: [a + 1 for a in answer], "raised TypeError.*' bad' to data row 2"),
         (lambda answer: 1.0, "returned 1.0 for 2 completions"),
         (lambda answer: ["high", "low"], "a number or None for each"),
         (lambda solution: [], "missing a required.*'solution'.*may take answer"),

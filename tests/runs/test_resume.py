@@ -126,7 +126,7 @@ def test_a_failing_reward_leaves_a_checkpoint_to_resume_from(model, tmp_path, fa
         broken = len(Run(tmp_path / "failed").metrics()) == 2
         return [fault() for _ in completions] if broken else tiny.letters(completions)
 
-    with pytest.raises(whyrl.RewardError, match=r"the response .* to row \d"):
+    with pytest.raises(whyrl.RewardError, match=r"the response .* to data row \d"):
         train("grpo", model, tmp_path / "failed", reward=letters, checkpoint_every=None)
     assert checkpoints.latest(Run(tmp_path / "failed")).step == 2
     train("grpo", model, tmp_path / "failed")

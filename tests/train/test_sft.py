@@ -60,5 +60,5 @@ def test_the_length_window_and_categories_are_counted(model, tmp_path, capsys):
         "with an empty response": 1,
     }
     left_out = tiny.read_rows(tmp_path / "left_out.jsonl")
-    assert [row["where"] for row in left_out] == ["row 1", "row 5", "row 6"]
+    assert [row["where"] for row in left_out] == ["data row 1", "data row 5", "data row 6"]
     assert "1 with a response over 5 tokens (first: row 5)" in capsys.readouterr().err

@@ -6,7 +6,7 @@ from typing import Any
 
 from whyrl.data.containers.llamafactory import INDEX, read_index
 from whyrl.data.exports import export, llamafactory_entry
-from whyrl.data.reader import Reading, survey
+from whyrl.data.reader import Reading, no_collection, survey
 from whyrl.data.rows import KINDS, Row
 from whyrl.data.splits import split_conversations
 from whyrl.data.summary import describe, overlap
@@ -34,6 +34,7 @@ def load_rows(settings: FileSettings) -> list[dict[str, Any]]:
     return [row.plain() for row in rows]
 
 
+@no_collection()
 def check_data(settings: CheckSettings) -> dict[str, Any]:
     reading = _survey(settings, tally := Tally())
     result = {
@@ -62,6 +63,7 @@ def _other_rows(settings: CheckSettings) -> list[Row]:
         return survey(other, KINDS[settings.kind] if settings.kind else None, Tally()).rows
 
 
+@no_collection()
 def convert_data(settings: ConvertSettings) -> dict[str, Any]:
     out = Path(settings.out).expanduser()
     check_out(out, settings)
@@ -78,6 +80,7 @@ def convert_data(settings: ConvertSettings) -> dict[str, Any]:
     return {"kind": reading.kind.kind} | counts | {"out": str(out)}
 
 
+@no_collection()
 def split_data(settings: SplitSettings) -> dict[str, Any]:
     folder = Path(settings.out).expanduser()
     outs = {side: folder / f"{side}.jsonl" for side in ("train", "test")}

@@ -1,8 +1,10 @@
 """The one reader behind every command: records from any container, in any layout, as rows."""
 
+import gc
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, TypeVar, cast
@@ -73,6 +75,19 @@ def fingerprint(rows: Iterable[Row]) -> str:
     return digest.hexdigest()
 
 
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some among millions takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@no_collection()
 def survey(settings: ReadSettings, kind: type[Row] | None, tally: Tally) -> Reading:
     """With no `kind`, the rows are of the kind that the file holds."""
     reading = _Reader(settings, tally).read(kind)
@@ -107,7 +122,7 @@ class _Reader:
         if self.faults:
             raise InputError(self._explain())
         for name, column in self.recognise.unused.items() if start else ():
-            names = list(start[0][2]) if isinstance(start[0][2], Mapping) else []
+            names = list(start[0][2]) if isinstance(start[0][2], dict) else []
             raise InputError(
                 f"{start[0][0].name} has no column {column!r}, only {names}. Check --column {name}."
             )
@@ -121,7 +136,7 @@ class _Reader:
             self.reading.forms[part.name] = part.form
             for line, record in part.records:
                 self.reading.records += 1
-                if isinstance(record, Mapping) and label_studio.is_task(record):
+                if label_studio.is_task(record):
                     self.reading.forms[part.name] = f"{part.form}, from Label Studio"
                     try:
                         yield from [(part, line, flat) for flat in label_studio.flatten(record)]
@@ -133,7 +148,7 @@ class _Reader:
     def _commonest_kind(self, records: Iterable[Any]) -> type[Row]:
         kinds: Counter[type[Row]] = Counter(dict.fromkeys(reversed(KINDS.values()), 0))
         for record in records:
-            if not isinstance(record, Mapping):
+            if not isinstance(record, dict):
                 continue
             try:
                 found = self.recognise(record)
@@ -170,7 +185,7 @@ class _Reader:
     def _recognised(self, record: Any) -> tuple[Match, Fields]:
         if isinstance(record, BadRecord):
             raise record
-        if not isinstance(record, Mapping):
+        if not isinstance(record, dict):
             raise BadRecord('is not a JSON object. Write each row as {"prompt": ...}.')
         if not (found := self.recognise(record)):
             raise BadRecord(explain_missing(record, self.reading.kind, self.recognise.mapping))
@@ -219,18 +234,21 @@ class _Reader:
 
 
 def _build(kind: type[Row], where: str, line: int, fields: Fields, own: Fields) -> Row:
-    known = {}
-    for name in STORED_FIELDS[kind]:
-        value = fields.pop(name, None)
-        if name not in OPTIONAL:
-            if value is None:
+    """Fields that the kind does not have join the user's own columns."""
+    stored = STORED_FIELDS[kind]
+    known: Fields = {}
+    columns = {}
+    for name, value in fields.items():
+        if value is None:
+            if name in kind.needs:
                 raise Incomplete(f"with no {name}")
+        elif name not in stored:
+            columns[name] = value
+        elif name not in OPTIONAL:
             known[name] = value
-        elif value is not None and not is_blank(value):
+        elif not is_blank(value):
             known[name] = OPTIONAL[name](value, name)
-    columns = {name: value for name, value in fields.items() if value is not None}
     for name, value in own.items():
         if value is not None:
-            taken = name in columns or name in STORED_FIELDS[kind]
-            columns[f"original_{name}" if taken else name] = value
+            columns[f"original_{name}" if name in columns or name in stored else name] = value
     return kind(where=where, line=line, own=columns, **known)

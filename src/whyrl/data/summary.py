@@ -5,21 +5,21 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from whyrl.data.comparisons import compare, longer_wins, pair_key
-from whyrl.data.rows import Rating, Response, Row, Vote, as_turns, categories, prompt_key
+from whyrl.data.rows import Prompt, Rating, Response, Row, Vote, categories, prompt_key
 
 
 def describe(rows: Sequence[Row]) -> dict[str, Any]:
     """The rows are of one kind."""
     votes = [row for row in rows if isinstance(row, Vote)]
     responses = [row for row in rows if isinstance(row, Response)]
-    prompts = Counter(prompt_key(row.prompt) for row in rows)
+    prompts = {prompt_key(row.prompt) for row in rows}
     replies = [len(row.response) for row in responses]
     replies += [len(side) for vote in votes for side in (vote.a, vote.b)]
     found = {
         "prompts": len(prompts),
         "categories": categories(rows),
         "own_columns": list(dict.fromkeys(name for row in rows for name in row.own)),
-        "prompt_characters": _spread(sum(len(t.content) for t in as_turns(p)) for p in prompts),
+        "prompt_characters": _spread(map(_characters, prompts)),
     }
     if replies:
         found |= {"response_characters": _spread(replies), "empty_responses": replies.count(0)}
@@ -32,10 +32,13 @@ def describe(rows: Sequence[Row]) -> dict[str, Any]:
     return found | {"duplicates": len(rows) - len(keys)} | (_ratings(ratings) if ratings else {})
 
 
+def _characters(prompt: Prompt) -> int:
+    return len(prompt) if isinstance(prompt, str) else sum(len(turn.content) for turn in prompt)
+
+
 def _votes(votes: Sequence[Vote]) -> dict[str, Any]:
-    comparisons = compare(votes)
-    with_ids = any(vote.id is not None for vote in votes)
-    pairs = compare(votes, by_id=False) if with_ids else comparisons
+    pairs = compare(votes, by_id=False)
+    comparisons = [c for pair in pairs for c in (compare(pair.votes) if pair.votes[1:] else [pair])]
     choices = Counter(vote.choice for vote in votes)
     decided = choices["a"] + choices["b"]
     repeated = (pair.votes for pair in pairs if len(pair.votes) > 1)

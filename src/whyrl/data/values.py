@@ -93,8 +93,11 @@ def yes_or_no(value: object, field: str) -> bool:
 
 def _label(value: object, field: str) -> str:
     """An id or a name. pandas turns a column of whole numbers with a gap into 1.0, 2.0."""
-    whole = int(value) if isinstance(value, float) and value.is_integer() else value
-    return normalize("NFC", str(whole) if isinstance(whole, str) else text(whole, field)).strip()
+    if not isinstance(value, str):
+        value = text(
+            int(value) if isinstance(value, float) and value.is_integer() else value, field
+        )
+    return normalize("NFC", str(value).strip())
 
 
 def _names(value: object, field: str) -> tuple[str, ...]:

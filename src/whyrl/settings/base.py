@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import wraps
-from inspect import signature
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
@@ -26,7 +26,7 @@ def flag(name: str) -> str:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
     positional: ClassVar[str | None] = None
     """The setting that may be given first, without its name."""
 
@@ -93,7 +93,18 @@ def takes(
             keywords.update(zip([str(first)], positional, strict=False))
             return function(build(**keywords))
 
-        vars(command).update(settings=settings, __signature__=signature(settings))
+        vars(command).update(settings=settings, __signature__=_signature(settings))
         return command
 
     return decorate
+
+
+def _signature(settings: Any) -> Signature:
+    """pydantic's own would build the validators of every command, which slows each start."""
+    return Signature(
+        [
+            Parameter(name, Parameter.KEYWORD_ONLY, annotation=field.annotation, default=default)
+            for name, field in settings.model_fields.items()
+            for default in [Parameter.empty if field.is_required() else field.default]
+        ]
+    )

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from whyrl.settings.base import AS_LIST, Settings
 
 Source = Path | str | list[Any]
-"""A file, a folder, a glob or a hub dataset; or the rows themselves, as mappings."""
+"""A file, a folder, a glob or a hub dataset; or the rows themselves, as dicts."""
 
 
 def _pairs(given: list[Any]) -> list[Any]:

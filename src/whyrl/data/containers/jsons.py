@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterable
 from itertools import chain, islice
 from typing import Any, TextIO
 
@@ -31,14 +32,13 @@ _DECODER = json.JSONDecoder(
 
 
 def json_part(name: str, stream: TextIO, known: Known) -> Part:
-    lines = ((number, line) for number, line in enumerate(stream, 1) if _skip(line, 0) < len(line))
-    number, first = next(lines, (1, ""))
+    lines = enumerate(stream, 1)
+    number, first = next((each for each in lines if _skip(each[1], 0) < len(each[1])), (1, ""))
     form = stream.encoding.removesuffix("_sig")
     if first.lstrip().startswith("{") and first.rstrip().removesuffix(",").endswith("}"):
-        records = chain.from_iterable(_line(*each) for each in chain([(number, first)], lines))
-        form = f"JSON Lines, {form}"
+        records, form = _lines(chain([(number, first)], lines)), f"JSON Lines, {form}"
     else:
-        records, form = chain(_document(name, first + stream.read(), number)), f"JSON, {form}"
+        records, form = _document(name, first + stream.read(), number), f"JSON, {form}"
     start = list(islice(records, 2))
     is_array = first.lstrip().startswith("[")
     if len(start) == 1 and not is_array and (items := _wrapped(start[0][1], known)):
@@ -61,19 +61,19 @@ def _skip(text: str, index: int) -> int:
     return gap.end() if gap else index
 
 
-def _line(number: int, line: str) -> Records:
+def _lines(lines: Iterable[tuple[int, str]]) -> Records:
     """A broken line costs only itself."""
-    index = _skip(line, 0)
-    try:
-        while index < len(line):
-            record, index = _value(line, index)
-            yield number, record
-            index = _skip(line, index)
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg.removesuffix(' at')} at column {error.pos + 1}"
-        yield number, BadRecord(f"is not JSON: {cause}. Write one {{...}} a line.")
-    except BadRecord as fault:
-        yield number, fault
+    for number, line in lines:
+        index = 0
+        try:
+            while (index := _skip(line, index)) < len(line):
+                record, index = _value(line, index)
+                yield number, record
+        except json.JSONDecodeError as error:
+            cause = f"{error.msg.removesuffix(' at')} at column {error.pos + 1}"
+            yield number, BadRecord(f"is not JSON: {cause}. Write one {{...}} a line.")
+        except BadRecord as fault:
+            yield number, fault
 
 
 def _document(name: str, text: str, first_line: int) -> Records:

@@ -31,7 +31,7 @@ class Entry(BaseModel):
         names = {own: _USUAL_NAMES.get(key, key) for key, own in self.columns.items()}
 
         def translate(record: Any) -> Any:
-            if not isinstance(record, Mapping):
+            if not isinstance(record, dict):
                 return record
             displaced = (record.keys() - names.keys()) & set(names.values())
             renamed = names | {name: f"original_{name}" for name in displaced}

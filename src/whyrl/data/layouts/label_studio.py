@@ -6,8 +6,9 @@ from typing import Any
 from whyrl.data.values import listed, mapping
 
 
-def is_task(record: Mapping[str, Any]) -> bool:
-    return "annotations" in record and isinstance(record.get("data"), Mapping)
+def is_task(record: Any) -> bool:
+    has_annotations = isinstance(record, dict) and "annotations" in record
+    return has_annotations and isinstance(record.get("data"), dict)
 
 
 def flatten(task: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

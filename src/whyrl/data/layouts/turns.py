@@ -78,7 +78,8 @@ def prompt_of(fields: Fields) -> Prompt:
 
 def reply(value: object, field: str) -> str:
     """Text, or the one message of an assistant."""
-    if not (is_conversation(value) or (isinstance(value, Mapping) and {"role", "from"} & {*value})):
+    is_message = isinstance(value, dict) and ("role" in value or "from" in value)
+    if isinstance(value, str) or not (is_message or is_conversation(value)):
         return text(value, field)
     before, last = last_reply(messages(value, field))
     if before:
