@@ -79,7 +79,8 @@ def main() -> None:
                 seconds, peak = sorted(run("data", "check", str(path)) for _ in range(repeats))[
                     repeats // 2
                 ]
-                cells.append(f"{seconds:.2f} s, {peak:.2f} GB")
+                # A child's peak starts at this process's own, which is more than a small file needs.
+                cells.append(f"{seconds:.2f} s" + (f", {peak:.2f} GB" if repeats == 1 else ""))
             print(f"| {container} | {' | '.join(cells)} |", flush=True)
 
 
