@@ -79,7 +79,7 @@ def main() -> None:
                 seconds, peak = sorted(run("data", "check", str(path)) for _ in range(repeats))[
                     repeats // 2
                 ]
-                # A child's peak starts at this process's own, which is more than a small file needs.
+                # A child's peak starts at this process's own, which hides a small file's.
                 cells.append(f"{seconds:.2f} s" + (f", {peak:.2f} GB" if repeats == 1 else ""))
             print(f"| {container} | {' | '.join(cells)} |", flush=True)
 
