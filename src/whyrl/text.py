@@ -26,7 +26,7 @@ def decode(data: bytes, path: Path, encoding: str | None = None) -> io.TextIOWra
     if not matches:
         raise InputError(
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or a usual legacy encoding'}. "
-            "Save it as UTF-8, or name its encoding with --encoding."
+            "Save it as UTF-8, or check --encoding."
         )
     best = min(matches, key=lambda m: (m.encoding != "utf_8", m.chaos, _order(m.encoding)))
     codec = _READ_AS.get(best.encoding, best.encoding)

@@ -46,8 +46,10 @@ def test_a_choice_may_name_a_column():
 
 
 def test_numbers_are_never_guessed_and_the_message_proposes_flags_for_them_all():
-    with pytest.raises(InputError, match="--choice a=0 --choice b=1 --choice tie=2"):
+    with pytest.raises(InputError, match="--choice tie=0 --choice a=1 --choice b=2"):
         load(votes(1, 0, 2.0))
+    with pytest.raises(InputError, match="--choice MEANING=0 --choice MEANING=1"):
+        load(votes(1, 0))
 
 
 @pytest.mark.parametrize(

@@ -52,11 +52,17 @@ def test_check_gives_the_published_share_that_the_longer_answer_wins():
 @pytest.mark.parametrize("layout", ["trl", "trl-chat", "alpaca", "sharegpt"])
 def test_other_layouts_put_the_winner_first_and_count_the_ties(tmp_path, layout):
     prompt = [{"role": "system", "content": "s"}, *chat("q", "r", "t")]
-    sides = {"model_a": "old", "model_b": "new", "a_acceptable": False}
+    sides = {"model_a": "old", "model_b": "new", "a_acceptable": False, "Score A": 1, "Score B": 2}
     rows = [vote(prompt, "x", "y", "b", reason="why", **sides), vote(prompt, "x", "y", "tie")]
     result = convert(rows, out=tmp_path / "out.json", layout=layout)
     assert (result["rows"], result["skipped"]) == (1, 1)
-    swapped = {"model_b": "old", "model_a": "new", "b_acceptable": False}
+    swapped = {
+        "model_b": "old",
+        "model_a": "new",
+        "b_acceptable": False,
+        "Score B": 1,
+        "Score A": 2,
+    }
     assert load(tmp_path / "out.json") == [vote(prompt, "y", "x", "a", reason="why", **swapped)]
 
 
@@ -94,6 +100,8 @@ def test_the_data_is_never_written_over(tmp_path):
     ):
         with pytest.raises(InputError, match="would replace the data"):
             command(data, out=out)
+    with pytest.raises(InputError, match="would be read as part of"):
+        split(tmp_path, out=tmp_path / "split")
     assert load(file) == VOTES
 
 

@@ -7,6 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from tests import tiny
+from whyrl.engine import attention
 from whyrl.engine import logprobs as logprobs_module
 from whyrl.engine import network as network_module
 from whyrl.engine.coupled import backward_coupled
@@ -27,6 +28,7 @@ def folder(request, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(network_module, "QUERY_TILE", 7)
+    monkeypatch.setattr(attention, "CPU_TILED_TOKENS", 20)
     monkeypatch.setattr(logprobs_module, "CHUNK_LOGITS", 9 * tiny.VOCABULARY)
 
 

@@ -18,13 +18,14 @@ Meaning = tuple[str, int | None]
 """One of MEANINGS, and a strength if the words give one."""
 
 _WORDS: dict[Meaning, str] = {
-    ("a", None): "a>b b<a",
-    ("b", None): "b>a a<b",
+    ("a", None): "a>b b<a a比b好",
+    ("b", None): "b>a a<b b比a好",
     ("a", MUCH): "a>>b",
     ("b", MUCH): "b>>a",
     ("tie", None): "tie tied draw equal same aboutthesame both bothgood tiebothgood = a=b "
+    "botharegood equallygood 两个都一样 都一样 "
     "平局 平 平手 持平 打平 相同 一样 一样好 差不多 都好 都可以 两者都好 两个都好 不分上下",
-    ("both_bad", None): "bothbad botharebad tiebothbad neither "
+    ("both_bad", None): "bothbad botharebad tiebothbad equallybad neither neitherisgood "
     "都不好 都差 都很差 都不行 一样差 两者都不好 两个都不好 两者都差 两个都差",
     ("skip", None): "skip skipped 跳过",
 }
@@ -40,8 +41,7 @@ _VERDICT = re.compile(
 
 
 class UnknownChoice(BadValue):
-    def __init__(self, value: object) -> None:
-        super().__init__("choice", value, "Say what it means with --choice")
+    """The reader gives the cure, once it has seen the file's other unknown words."""
 
 
 class Choices:
@@ -54,6 +54,7 @@ class Choices:
             if not (meaning := _meaning(tidy(ours))):
                 raise InputError(f"--choice {theirs}={ours} names none of {', '.join(MEANINGS)}.")
             self._given[tidy(theirs)] = meaning
+        self.was_used = not self._given
         self._cached = lru_cache(maxsize=4096)(self._read)
 
     def read(self, value: object, columns: Mapping[str, str]) -> Meaning:
@@ -64,13 +65,14 @@ class Choices:
 
     def _read(self, value: str, a: str, b: str) -> Meaning:
         word = tidy(value)
+        self.was_used |= word in self._given
         sides = ((side, tidy(column)) for side, column in (("a", a), ("b", b)))
         by_column = (_graded(s, word.removeprefix(c)) for s, c in sides if word.startswith(c))
         meaning = self._given.get(word) or next(filter(None, by_column), None) or _meaning(word)
         if not word or (meaning and meaning[0] == "skip"):
             raise Incomplete("with no choice")
         if not meaning:
-            raise UnknownChoice(value)
+            raise UnknownChoice("choice", value, propose_choices([value]))
         return meaning
 
 
@@ -78,14 +80,15 @@ def is_choice(value: object) -> bool:
     return isinstance(value, str) and len(value) < 40 and _meaning(tidy(value)) is not None
 
 
-def propose_choices(unknown: Iterable[object], understood: Iterable[str]) -> str:
-    """Flags for the user to correct, with the meanings that the file has not yet used."""
-    values, used = sorted({str(value).strip() for value in unknown}), set(understood)
-    meanings = [meaning for meaning in MEANINGS[:-1] if meaning not in used] + ["skip"] * 8
-    flags = (
-        f"--choice {quote(f'{m}={v:.40}')}" for m, v in zip(meanings, values[:8], strict=False)
+def propose_choices(unknown: Iterable[object]) -> str:
+    """Flags for the user to finish. Only 1 and 2 have a meaning likely enough to fill in."""
+    values = sorted({str(value).strip() for value in unknown})[:8]
+    likely = {"1": "a", "2": "b", "0": "tie"} if {"1", "2"} <= {*values} <= {*"012"} else {}
+    flags = (quote(f"{likely.get(value, 'MEANING')}={value:.40}") for value in values)
+    return (
+        f"Say which of {', '.join(MEANINGS)} each word means, "
+        f"as in --choice {' --choice '.join(flags)}"
     )
-    return f"Say which of {', '.join(MEANINGS)} each word means, as in {' '.join(flags)}"
 
 
 def _word(value: object) -> str:

@@ -12,11 +12,11 @@ HELPSTEER_AXES = ("helpfulness", "correctness", "coherence", "complexity", "verb
 
 _REPLY = ("response", "answer", "reply", "completion", "output", "text", "option")
 _REPLY_ZH = ("回答", "答案", "回复", "输出", "选项", "模型回答", "模型回复")
-_AXIS = re.compile(r"ratings?[._ ](.+)|(.+)[_ ]rating|(.+)评分", re.IGNORECASE)
+_AXIS = re.compile(r"ratings?[._ ](.+)|(.+)[_ ]rating|(.+)评分|(rating|评分|打分)", re.IGNORECASE)
 
 
-def _side(letter: str, digit: str, others: str) -> tuple[str, ...]:
-    names = [word + mark for word in _REPLY + _REPLY_ZH for mark in (letter, digit)]
+def _side(letter: str, numbers: str, others: str) -> tuple[str, ...]:
+    names = [word + mark for word in _REPLY + _REPLY_ZH for mark in (letter, *numbers.split())]
     names += [mark + word for word in _REPLY + _REPLY_ZH for mark in (letter, f"模型{letter}")]
     return (" ".join(names), others)
 
@@ -29,22 +29,25 @@ def _acceptable(letter: str) -> tuple[str, ...]:
 
 OTHER_NAMES: dict[str, tuple[str, ...]] = {
     "prompt": (
-        "prompts question questions instruction query 问题 提问 提示 提示词 指令 用户问题 题目",
+        "prompts question questions instruction query 问题 提问 提示 提示词 指令 用户问题 题目 "
+        "userprompt userquestion 問題",
         "messages conversations conversation 对话",
         "input context text 输入",
     ),
     "messages": ("conversations conversation",),
     "system": ("systemprompt 系统提示 系统提示词",),
-    "input": (),
+    "input": ("context",),
+    "images": ("videos audios",),
     "history": (),
     "id": ("编号",),
     "category": ("类别 分类",),
     "response": ("completion reply 回答 回复 模型回答 模型回复", "output answer 答案 输出"),
-    "a": _side("a", "1", "left 左边 左侧"),
-    "b": _side("b", "2", "right 右边 右侧"),
+    "a": _side("a", "1 #1 一", "left 左边 左侧"),
+    "b": _side("b", "2 #2 二", "right 右边 右侧"),
     "choice": (
         "preference preferred winner vote verdict better judgment judgement selection selected "
-        "pairwise comparison pw 选择 偏好 投票 胜者 胜出 哪个更好 更好的回答 标注结果",
+        "pairwise comparison pw whichisbetter? preferredresponse "
+        "选择 選擇 偏好 投票 胜者 胜出 哪个更好 更好的回答 标注结果",
         "label result 标签 结果",
     ),
     "chosen": ("chosenresponse responsechosen 好回答 采纳的回答",),
@@ -61,7 +64,7 @@ OTHER_NAMES: dict[str, tuple[str, ...]] = {
     "b_acceptable": _acceptable("b"),
     "model_a": (),
     "model_b": (),
-    "ratings": ("rating 评分 打分",),
+    "ratings": (),
     "label": ("ktotag",),
     "ranking": (),
     "responses": ("answers completions replies outputs",),
@@ -70,7 +73,8 @@ OTHER_NAMES: dict[str, tuple[str, ...]] = {
 }
 """For each field that --column takes, its other names, in groups from surest to least sure."""
 
-BESIDE_PROMPT_ARE_OWN = {"system", "input", "history", "output", "answer", "答案", "输出"}
+BESIDE_PROMPT_ARE_OWN = {"system", "input", "context", "history", "images", "videos", "audios"}
+BESIDE_PROMPT_ARE_OWN |= {"output", "answer", "答案", "输出"}
 """Other tools' names for parts of a row. Beside our own `prompt`, they are the user's columns."""
 
 
@@ -119,12 +123,19 @@ class Columns:
             return []
         if field in self.mapped:
             return self.mapped[field]
+        if field in ("a", "b") and (from_zero := self._numbered_from_zero()):
+            return from_zero[field == "b"]
         for group in (tidy(field), *OTHER_NAMES.get(field, ())):
             keys = [k for k in group.split() if not (self._is_ours and k in BESIDE_PROMPT_ARE_OWN)]
             names = (name for key in keys for name in self._spellings.get(key, ()))
             if found := [name for name in dict.fromkeys(names) if name not in self._taken]:
                 return found
         return []
+
+    def _numbered_from_zero(self) -> list[list[str]]:
+        """In a pair such as response_0 and response_1, the 1 is the second."""
+        pairs = ([self._spellings.get(word + n, []) for n in "01"] for word in _REPLY + _REPLY_ZH)
+        return next(filter(all, pairs), [])
 
     def axes(self) -> dict[str, str]:
         """The columns that each hold one rating, with its name."""

@@ -1,6 +1,5 @@
 """`whyrl data check`, `convert` and `split`."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,12 @@ from whyrl.settings.data import (
     CheckSettings,
     ConvertSettings,
     FileSettings,
-    ReadSettings,
     SplitSettings,
 )
-from whyrl.text import decode
 
 
 def _survey(settings: FileSettings, tally: Tally) -> Reading:
-    return survey(settings, KINDS[settings.kind] if settings.kind else None, tally)
+    return survey(settings, KINDS.get(settings.kind or ""), tally)
 
 
 def load_rows(settings: FileSettings) -> list[dict[str, Any]]:
@@ -54,13 +51,9 @@ def check_data(settings: CheckSettings) -> dict[str, Any]:
 
 def _other_rows(settings: CheckSettings) -> list[Row]:
     """The other file may or may not have the names that --column and --choice give."""
-    mappings = {"column": settings.column, "choice": settings.choice}
-    assert settings.against is not None
-    other = ReadSettings(data=settings.against, bad_rows=settings.bad_rows)
-    try:
-        return survey(other.model_copy(update=mappings), None, Tally()).rows
-    except InputError:
-        return survey(other, KINDS[settings.kind] if settings.kind else None, Tally()).rows
+    shared = settings.model_dump(include={"column", "choice", "bad_rows", "kind"})
+    other = FileSettings(data=settings.against or "", **shared)
+    return survey(other, KINDS.get(other.kind or ""), Tally(), every_mapping=False).rows
 
 
 @no_collection()
@@ -70,12 +63,14 @@ def convert_data(settings: ConvertSettings) -> dict[str, Any]:
     reading = _survey(settings, tally := Tally())
     records = list(export(reading.rows, settings.layout, tally))
     tally.announce(records)
-    write_records(out, records)
     index = out.with_name(INDEX)
-    if settings.layout in ("alpaca", "sharegpt"):
-        others = json.load(decode(index.read_bytes(), index)) if read_index(index) else {}
+    entries = {name: e.model_dump(exclude_unset=True) for name, e in read_index(index).items()}
+    if (listed := settings.layout in ("alpaca", "sharegpt")) and index.exists() and not entries:
+        raise InputError(f"{index} is not LLaMA-Factory's. Give --out another folder.")
+    write_records(out, records)
+    if listed:
         entry = llamafactory_entry(out.name, settings.layout, reading.kind)
-        write_json(index, others | {out.name.partition(".")[0]: entry})
+        write_json(index, entries | {Path(out.name.removesuffix(".gz")).stem: entry})
     counts = {"rows": len(records), "skipped": len(tally.left_out)}
     return {"kind": reading.kind.kind} | counts | {"out": str(out)}
 

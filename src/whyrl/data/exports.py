@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from whyrl.data.columns import BESIDE_PROMPT_ARE_OWN
 from whyrl.data.faults import Incomplete
 from whyrl.data.rows import Message, Rating, Response, Row, Vote, as_turns, plain_prompt
 from whyrl.data.tally import Tally
@@ -10,6 +11,7 @@ from whyrl.errors import InputError
 
 Record = dict[str, Any]
 
+_PARTS_OF_A_ROW = BESIDE_PROMPT_ARE_OWN | {"messages", "conversations", "instruction", "question"}
 _SHAREGPT_ROLES = {"user": "human", "assistant": "gpt"}
 
 
@@ -50,7 +52,8 @@ def _with_columns(row: Row, write: Callable[[Row], Record]) -> Record:
             raise InputError(f"{row.where} holds ratings, which only --layout whyrl can hold.")
         record["label"] = bool(row.ratings["label"])
     rest = {name: value for name, value in row.plain().items() if name not in row.needs}
-    return record | {f"original_{n}" if n in record else n: value for n, value in rest.items()}
+    claimed = record.keys() if "prompt" in record else record.keys() | _PARTS_OF_A_ROW
+    return record | {f"original_{n}" if n in claimed else n: value for n, value in rest.items()}
 
 
 def _replies(row: Row, single: str) -> dict[str, str]:

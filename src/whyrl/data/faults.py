@@ -22,5 +22,5 @@ class BadValue(BadRecord):
     def __init__(self, field: str, value: object, cure: str) -> None:
         self.field, self.value, self.cure = field, value, cure
 
-    def about(self, column: str) -> str:
-        return f"has {self.value!r:.60} in '{column}'. {self.cure}."
+    def __str__(self) -> str:
+        return f"has {self.value!r:.60} in '{self.field}'. {self.cure}."

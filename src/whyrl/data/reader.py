@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 from pydantic_core import to_json
 
 from whyrl.data.choices import Choices, UnknownChoice, propose_choices
-from whyrl.data.columns import column_mapping
+from whyrl.data.columns import Columns, column_mapping
 from whyrl.data.containers.part import Part
 from whyrl.data.containers.sources import parts
 from whyrl.data.faults import BadRecord, BadValue, Incomplete
@@ -88,9 +88,14 @@ def no_collection() -> Iterator[None]:
 
 
 @no_collection()
-def survey(settings: ReadSettings, kind: type[Row] | None, tally: Tally) -> Reading:
+def survey(
+    settings: ReadSettings, kind: type[Row] | None, tally: Tally, every_mapping: bool = True
+) -> Reading:
     """With no `kind`, the rows are of the kind that the file holds."""
-    reading = _Reader(settings, tally).read(kind)
+    reader = _Reader(settings, tally)
+    reading = reader.read(kind)
+    if every_mapping and reading.records:
+        reader.require_mappings_used()
     if not reading.rows:
         if not reading.records:
             source = "The data" if isinstance(settings.data, list) else settings.data
@@ -105,15 +110,18 @@ class _Reader:
         self.recognise = Recogniser(column_mapping(settings.column))
         self.choices = Choices(settings.choice)
         self.reading = Reading()
-        self.kind_was_given = True
+        self.kind_was_given, self.has_votes = True, False
         self.matches: Counter[Match] = Counter()
+        self.names: dict[str, None] = {}
+        """The columns of the first records that fit a layout."""
         self.faults: list[tuple[str, BadRecord]] = []
 
     def read(self, kind: type[Row] | None) -> Reading:
         records, reading = self._records(), self.reading
         start = list(islice(records, PEEK))
         self.kind_was_given = kind is not None
-        reading.kind = kind or self._commonest_kind(record for _, _, record in start)
+        commonest = self._peek(record for _, _, record in start)
+        reading.kind = kind or commonest
         since_fault = 0
         for part, line, record in chain(start, records):
             self._add(f"{part.name} {part.unit} {line}", line, record)
@@ -121,15 +129,23 @@ class _Reader:
                 break
         if self.faults:
             raise InputError(self._explain())
-        for name, column in self.recognise.unused.items() if start else ():
-            names = list(start[0][2]) if isinstance(start[0][2], dict) else []
-            raise InputError(
-                f"{start[0][0].name} has no column {column!r}, only {names}. Check --column {name}."
-            )
         for match, count in self.matches.items():
             reading.layouts[match.name] += count
             reading.columns |= match.columns | {f"ratings.{a}": c for a, c in match.axes.items()}
         return reading
+
+    def require_mappings_used(self) -> None:
+        source = next(iter(self.reading.forms))
+        if unused := next(iter(self.recognise.unused.items()), None):
+            raise InputError(
+                f"{source} has no column {unused[1]!r}, only {list(self.names)}. "
+                f"Check --column {unused[0]}."
+            )
+        if self.reading.kind is Vote and not self.choices.was_used:
+            raise InputError(
+                f"No choice in {source} is one that --choice names. Check its words, and that "
+                "--column choice=NAME names their column."
+            )
 
     def _records(self) -> Iterator[Numbered]:
         for part in parts(self.settings, self.recognise.known):
@@ -138,14 +154,16 @@ class _Reader:
                 self.reading.records += 1
                 if label_studio.is_task(record):
                     self.reading.forms[part.name] = f"{part.form}, from Label Studio"
+                    flat = label_studio.flatten(record, self.recognise.mapping.get("choice"))
                     try:
-                        yield from [(part, line, flat) for flat in label_studio.flatten(record)]
+                        yield from [(part, line, each) for each in flat]
                     except BadRecord as fault:
                         yield part, line, fault
                 else:
                     yield part, line, record
 
-    def _commonest_kind(self, records: Iterable[Any]) -> type[Row]:
+    def _peek(self, records: Iterable[Any]) -> type[Row]:
+        """The commonest kind."""
         kinds: Counter[type[Row]] = Counter(dict.fromkeys(reversed(KINDS.values()), 0))
         for record in records:
             if not isinstance(record, dict):
@@ -157,13 +175,15 @@ class _Reader:
             kind = found[0].layout.kind if found else Row
             meant = kind in (Row, Response) and looks_like_votes(record, self.recognise.mapping)
             kinds[Vote if meant else kind] += 1
+            if found and not meant:
+                self.names |= dict.fromkeys(record)
+                self.has_votes |= kind is Vote
         return kinds.most_common(1)[0][0]
 
     def _add(self, where: str, line: int, record: Any) -> None:
         match = None
         try:
-            match, fields = self._recognised(record)
-            own = {name: record[column] for name, column in match.own.items()}
+            match, fields, own = self._recognised(record)
             for each in match.layout.read(fields):
                 try:
                     self.reading.rows.append(self._row(where, line, match, each, own, record))
@@ -173,16 +193,15 @@ class _Reader:
         except Incomplete as cause:
             self.tally.skip(str(cause), where, line)
         except BadRecord as fault:
-            if isinstance(fault, BadValue):
+            if match and isinstance(fault, BadValue):
                 name, _, axis = fault.field.partition(".")
-                column = match and (match.axes.get(axis) or match.columns.get(name))
-                fault.args = (fault.about(column or fault.field),)
+                fault.field = match.axes.get(axis) or match.columns.get(name, fault.field)
             if self.settings.bad_rows == "skip":
                 self.tally.skip("that cannot be read", where, line, str(fault))
             else:
                 self.faults.append((where, fault))
 
-    def _recognised(self, record: Any) -> tuple[Match, Fields]:
+    def _recognised(self, record: Any) -> tuple[Match, Fields, Fields]:
         if isinstance(record, BadRecord):
             raise record
         if not isinstance(record, dict):
@@ -196,7 +215,13 @@ class _Reader:
     ) -> Row:
         kind, held = self.reading.kind, match.layout.kind
         if not all(map(fields.__contains__, kind.needs)):
-            cure = "" if self.kind_was_given else " (or, for a file of prompts, --kind prompts)"
+            if kind is Vote and self._lacks_only_its_choice(record):
+                raise Incomplete("with no choice")
+            cure = (
+                ""
+                if self.kind_was_given or kind is not Vote
+                else " (or, for a file of prompts, --kind prompts)"
+            )
             raise BadRecord(explain_missing(record, kind, self.recognise.mapping) + cure)
         if held in (Vote, Rating) and held is not kind and not self.kind_was_given:
             raise BadRecord(f"holds {held.kind}, in a file of {kind.kind}. Keep one kind a file.")
@@ -209,6 +234,11 @@ class _Reader:
         else:
             kind = Rating if held is Rating else Response
         return _build(kind, where, line, fields, own)
+
+    def _lacks_only_its_choice(self, record: Fields) -> bool:
+        """JSON exports leave out what is empty. A name that no vote has may be a mistyped one."""
+        both_sides = all(map(Columns(record, self.recognise.mapping).holding, "ab"))
+        return self.has_votes and both_sides and record.keys() <= self.names.keys()
 
     def _prompt_only(self, match: Match, fields: Fields) -> Fields:
         """A response stays as a column, for a reward function to compare with. Votes do not."""
@@ -223,14 +253,12 @@ class _Reader:
     def _explain(self) -> str:
         (where, first), count = self.faults[0], len({where for where, _ in self.faults})
         if isinstance(first, UnknownChoice):
-            unknown = (f.value for _, f in self.faults if isinstance(f, UnknownChoice))
-            used = (row.choice for row in self.reading.rows if isinstance(row, Vote))
-            message = str(first).removesuffix(f"{first.cure}.") + propose_choices(unknown, used)
-        else:
-            message = str(first)
+            first.cure = propose_choices(
+                f.value for _, f in self.faults if type(f) is UnknownChoice
+            )
         others = f" (and at least {count - 1:,} more)" if count > 1 else ""
         cure = " (--bad-rows skip leaves such rows out.)" if self.reading.rows else ""
-        return f"{where}{others} {message}{cure}"
+        return f"{where}{others} {first}{cure}"
 
 
 def _build(kind: type[Row], where: str, line: int, fields: Fields, own: Fields) -> Row:

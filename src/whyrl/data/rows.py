@@ -1,5 +1,6 @@
 """Prompts, responses, ratings and votes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -7,6 +8,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from unicodedata import normalize
 
 UNCATEGORISED = "(none)"
+
+_SIDE = re.compile("(?<![A-Za-z])[abAB](?![A-Za-z])")
+_OTHER = dict(zip("abAB", "baBA", strict=True))
 
 Choice = Literal["a", "b", "tie", "both_bad"]
 
@@ -105,7 +109,10 @@ class Vote(Row):
 
     def swapped(self) -> "Vote":
         """The same vote with `a` and `b` changed over, in columns such as `model_a` too."""
-        other = {"_a": "_b", "_b": "_a"}
+        twins = {name: _SIDE.sub(lambda side: _OTHER[side[0]], name) for name in self.own}
+        own = {
+            twins[n] if twins[n] in twins or n[-2:-1] == "_" else n: v for n, v in self.own.items()
+        }
         return replace(
             self,
             a=self.b,
@@ -113,7 +120,7 @@ class Vote(Row):
             choice="b" if self.choice == "a" else "a" if self.choice == "b" else self.choice,
             a_acceptable=self.b_acceptable,
             b_acceptable=self.a_acceptable,
-            own={n[:-2] + other.get(n[-2:], n[-2:]): value for n, value in self.own.items()},
+            own=own,
         )
 
 

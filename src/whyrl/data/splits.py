@@ -57,8 +57,8 @@ def split_conversations(
     rows: Sequence[Row], share: float, seed: int, by: str | None
 ) -> tuple[list[Row], list[Row]]:
     """Training and test rows, in the file's order. The sides do not depend on that order."""
-    if by and not any(by in row.columns for row in rows):
-        names = sorted({name for row in rows for name in row.columns})
+    if by and not any(by in row.plain() for row in rows):
+        names = sorted({name for row in rows for name in row.plain()})
         raise InputError(f"No row has a column {by!r}, only {names}. Check --by.")
     groups = _conversations(rows, [name for name in (by, "conversation_id") if name])
     sizes = Counter(groups)
@@ -92,11 +92,11 @@ def _conversations(rows: Sequence[Row], columns: Sequence[str]) -> list[str]:
 
     openings = []
     for row in rows:
-        turns, values = as_turns(row.prompt), row.columns
+        turns = as_turns(row.prompt)
         opening = next((turn for turn in turns if turn.role == "user"), turns[0]).content
         openings.append(f"={prompt_key(opening)}")
         for name in columns:
-            if not is_blank(values.get(name)):
-                first, second = sorted((root(openings[-1]), root(f"{name}={values[name]}")))
+            if not is_blank(value := row.own.get(name, getattr(row, name, None))):
+                first, second = sorted((root(openings[-1]), root(f"{name}={value}")))
                 parents[second] = first
     return list(map(root, openings))

@@ -5,15 +5,17 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 from unicodedata import normalize
 
-from whyrl.data.faults import MAX_ROW_CHARACTERS, BadValue, Incomplete
+from whyrl.data.faults import MAX_ROW_CHARACTERS, BadRecord, BadValue, Incomplete
 
 YES = {"yes", "y", "true", "1", "是", "可接受", "合格"}
 NO = {"no", "n", "false", "0", "否", "不可接受", "不合格"}
 
 _BETWEEN_NAMES = re.compile(r"[,;|\n、，；]")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _UNSEEN = re.compile(r"[\s_*:()。\u200b\ufeff]|[-.](?!\d)")
 
 
@@ -28,6 +30,10 @@ def tidy(word: str) -> str:
 
 def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
+
+
+def is_message(value: object) -> bool:
+    return isinstance(value, dict) and ("role" in value or "from" in value)
 
 
 def text(value: object, field: str) -> str:
@@ -48,14 +54,22 @@ def structured(value: Any, field: str) -> Any:
     """A list or a mapping. In a cell it is JSON, or Python's notation as pandas writes it."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        return ast.literal_eval(value.strip())
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        raise BadValue(field, value, "Write the list or mapping as JSON") from None
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            found = parse(value.strip())
+            require_whole_characters(found, value)
+            return found
+    raise BadValue(field, value, "Write the list or mapping as JSON")
+
+
+def require_whole_characters(value: Any, source: str) -> None:
+    """An escape in `source` can spell half of an emoji, which no file or tokenizer takes."""
+    if _SURROGATE.search(source):
+        try:
+            json.dumps(value, ensure_ascii=False).encode()
+        except UnicodeEncodeError as error:
+            half = error.object[error.start]
+            raise BadRecord(f"has half of a character, {half!a}. Remove it.") from None
 
 
 def listed(value: object, field: str) -> list[Any]:
@@ -101,7 +115,8 @@ def _label(value: object, field: str) -> str:
 
 
 def _names(value: object, field: str) -> tuple[str, ...]:
-    found = structured(value, field)
+    # NumPy writes a list with no commas, which Python would read as one word.
+    found = structured(value.replace("' '", "', '") if isinstance(value, str) else value, field)
     names = _BETWEEN_NAMES.split(found) if isinstance(found, str) else listed(found, field)
     return tuple(dict.fromkeys(_label(name, field) for name in names if not is_blank(name)))
 

@@ -21,6 +21,10 @@ def check_out(out: Path, settings: ReadSettings) -> None:
         sources = filter(Path.exists, files_at(Path(settings.data).expanduser()))
         if any(map(out.samefile, sources)):
             raise InputError(f"Writing {out} would replace the data. Give another --out.")
+    if not isinstance(settings.data, list):
+        folder = Path(settings.data).expanduser().resolve()
+        if folder in out.resolve().parents:
+            raise InputError(f"{out} would be read as part of {folder}. Give an --out beside it.")
     require_writable(out)
 
 

@@ -18,7 +18,12 @@ Keywords = ParamSpec("Keywords")
 Given = TypeVar("Given", bound="Settings")
 Result = TypeVar("Result")
 
-AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+AS_LIST = BeforeValidator(as_list)
 
 
 def flag(name: str) -> str:
@@ -39,11 +44,12 @@ class Settings(BaseModel):
     def _resolve(cls, given: dict[str, Any], validate: Callable[[Any], Self]) -> Self:
         if given.get("config"):
             given = _read_toml(Path(given["config"])) | given
-        for name in given.keys() - cls.model_fields.keys():
-            if isinstance(given[name], dict):
-                raise InputError(f"[{name}] is a table. Put the settings at the file's top level.")
+        if name := next((name for name in given if name not in cls.model_fields), None):
             nearest = get_close_matches(name, cls.model_fields, n=1, cutoff=0)[0]
-            raise InputError(f"Unknown setting '{name}'. The nearest is '{nearest}'; see --help.")
+            table = "Settings go at the file's top level. " * isinstance(given[name], dict)
+            raise InputError(
+                f"Unknown setting '{name}'. {table}The nearest is '{nearest}'; see --help."
+            )
         try:
             return validate(given)
         except ValidationError as error:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from whyrl.settings.base import AS_LIST, Settings
+from whyrl.settings.base import AS_LIST, Settings, as_list
 
 Source = Path | str | list[Any]
 """A file, a folder, a glob or a hub dataset; or the rows themselves, as dicts."""
@@ -18,11 +18,16 @@ def _pairs(given: list[Any]) -> list[Any]:
     pairs: list[Any] = []
     for each in given:
         if isinstance(each, Mapping):
-            pairs += ((str(left), str(right)) for left, right in each.items())
-        elif isinstance(each, str) and "=" not in each:
-            raise ValueError("It has no equals sign")
+            for left, right in each.items():
+                if isinstance(right, Mapping):
+                    pairs += ((f"{left}.{part}", str(value)) for part, value in right.items())
+                else:
+                    pairs += ((str(left), str(value)) for value in as_list(right))
         else:
-            pairs.append((*map(str.strip, each.split("=", 1)),) if isinstance(each, str) else each)
+            pair = each.split("=", 1) if isinstance(each, str) else each
+            if not isinstance(pair, list | tuple) or len(pair) != 2:
+                raise ValueError("It needs an equals sign")
+            pairs.append(tuple(str(side).strip() for side in pair))
     return pairs
 
 

@@ -23,6 +23,9 @@ def file(tmp_path):
         f"{ONE}\n\ufeff{TWO}\n",
         f"{ONE}{TWO}",
         json.dumps(ROWS),
+        json.dumps({"prompts": ROWS}),
+        json.dumps([row["prompt"] for row in ROWS]),
+        json.dumps({"prompt": {str(n): row["prompt"] for n, row in enumerate(ROWS)}}),
         f"[\n{ONE},\n{TWO},\n]",
         json.dumps({"version": 1, "data": ROWS}),
         "\n".join(json.dumps(row, indent=2) for row in ROWS),
@@ -38,6 +41,7 @@ def test_ways_of_writing_json_give_the_same_rows(file, text):
     ("text", "message"),
     [
         (f"{ONE}\n{{oops}}", "line 2 is not JSON"),
+        (f'{{"prompt": "cut\n{ONE}', "line 1 is not JSON"),
         (f"[\n{ONE},\n{{oops}}]", "line 3 is not JSON"),
         (f"[\n{ONE},\n{TWO}", "ends before its list does"),
         (f"[{ONE}, 5]", "item 2 is not a JSON object"),

@@ -89,3 +89,22 @@ def test_a_broken_table_is_named_with_its_line(file, text, message):
     file.write_text(text)
     with pytest.raises(InputError, match=message):
         load(file)
+
+
+@pytest.mark.parametrize("text", ["Questions\nNo.,Question\n1,q\n", "Prompts\nQuestion\nq\n"])
+def test_a_title_that_is_also_a_name_is_not_taken_for_the_header(file, text):
+    file.write_text(text)
+    assert [row["prompt"] for row in load(file)] == ["q"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Instruction:,Pick one\nTicket,Old,New,Pick\nq,x,y,1\n",
+        "Term,Translation\ncat,猫\nquestion,回答\ndog,狗\n",
+    ],
+)
+def test_known_words_do_not_make_a_header_of_another_row(file, text):
+    file.write_bytes(text.encode())
+    with pytest.raises(InputError, match="has no 'prompt'"):
+        load(file)

@@ -37,6 +37,12 @@ def test_several_sheets_of_votes_must_be_chosen_between(file):
         load(file, sheet="Zhao")
 
 
+def test_a_sheet_with_unknown_names_is_not_passed_over(file):
+    workbook(file, Li=VOTES, Wang=[["prompt", "a", "b", "pick"], VOTES[1]])
+    with pytest.raises(InputError, match="several sheets"):
+        load(file)
+
+
 def test_typed_cells_are_text(file):
     workbook(
         file, s=[["prompt", "n", "x", "on", "ok"], [42, 7.0, 0.1 + 0.2, date(2024, 3, 1), True]]

@@ -64,7 +64,7 @@ def test_transcripts_are_split_at_a_turn_and_not_where_they_first_differ(a, b):
 
 def test_a_prompt_is_not_made_up_from_two_replies():
     with pytest.raises(InputError, match="--column prompt=NAME"):
-        load([{"Ticket": "Help?", "chosen": "Sure", "rejected": "Sorry"}])
+        load([{"chosen": "Sure", "rejected": "Sorry"}])
 
 
 def test_conversations_that_whyrl_cannot_use_are_counted():
@@ -121,7 +121,7 @@ def test_llamafactory(record, row):
     ("fields", "choices"),
     [
         ({"ranking": ["x", "y", "z"]}, ["a", "a", "a"]),
-        ({"response": ["x", "y", "z"]}, ["a", "a", "a"]),
+        ({"output": ["x", "y", "z"]}, ["a", "a", "a"]),
         ({"responses": ["x", "y", "z"], "ranks": [2, 1, 2]}, ["b", "tie", "a"]),
         ({"responses": '["x", "y", "z"]', "scores": "[0.5, 9, 1]"}, ["b", "b", "a"]),
         (
@@ -132,7 +132,7 @@ def test_llamafactory(record, row):
 )
 def test_a_ranking_is_a_vote_on_each_pair(fields, choices):
     pairs = zip(("xy", "xz", "yz"), choices, ("7:1-2", "7:1-3", "7:2-3"), strict=True)
-    assert load([{"id": 7, "prompt": "q"} | fields]) == [
+    assert load([{"id": 7, "instruction": "q"} | fields]) == [
         vote("q", *ab, c, id=i) for ab, c, i in pairs
     ]
 
@@ -195,5 +195,47 @@ def test_label_studio():
     expected = vote("q", choice="b", id=9, annotator="3")
     assert load([task]) == [expected | {"reason": "kinder", "dimensions": ["tone"]}]
     assert causes(task, task | {"annotations": []}) == ["with no choice"] * 2
+    unanswered = check([data | {"annotator": 3, "pw": "left"}, data])
+    assert (unanswered["rows"], unanswered["skipped"]) == (1, 1)
+    tone = {"type": "pairwise", "from_name": "tone", "value": {"selected": "left"}}
+    twice = task | {"annotations": [{"result": [tone, result[0]]}]}
+    with pytest.raises(InputError, match="several votes"):
+        load([twice])
+    assert load([twice], column="choice=pw")[0]["choice"] == "b"
     short = data | {"id": 9, "annotator": 3, "comparison": [{"selected": "right"}]}
     assert load([short]) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"Ticket": "Help?", "chosen": "I am on it", "rejected": "I do not"}, "prompt=Ticket"),
+        ({"prompt": "q", "a": "x", "b": "y", "chosen": "b", "rejected": "a"}, "choice=chosen"),
+        (
+            {"Prompt": "q", "Response 1": "x", "Response 2": "y", "Overall preference": "1"},
+            "choice=Overall preference",
+        ),
+    ],
+)
+def test_what_only_resembles_a_layout_is_not_read_as_it(record, message):
+    with pytest.raises(InputError, match=message):
+        load([record])
+
+
+@pytest.mark.parametrize(
+    ("record", "row"),
+    [
+        ({"question": "q", "answer": ["x", "y"]}, {"prompt": "q", "answer": ["x", "y"]}),
+        (
+            {"instruction": "q", "context": "c", "response": "x"},
+            {"prompt": "q\nc", "response": "x"},
+        ),
+        (
+            {"prompt": chat("q", system="s"), "chosen": chat("q", "x"), "rejected": chat("q", "y")},
+            vote(chat("q", system="s")),
+        ),
+        ({"prompt": "q", "response_0": "x", "response_1": "y", "choice": "a"}, vote("q")),
+    ],
+)
+def test_no_part_of_a_row_is_lost_or_changes_sides(record, row):
+    assert load([record]) == [row]

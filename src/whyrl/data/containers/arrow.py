@@ -9,7 +9,6 @@ from pyarrow import ArrowException
 from pyarrow.parquet import ParquetFile
 
 from whyrl.data.containers.part import Part, Records, too_large
-from whyrl.data.containers.tables import with_messages
 from whyrl.data.faults import MAX_FILE_BYTES
 from whyrl.errors import InputError, first_line
 
@@ -41,7 +40,7 @@ def _records(path: Path | None, batches: Iterable[Any]) -> Records:
         for record in batch.to_pylist(maps_as_pydicts="strict"):
             number += 1
             gaps = (name for name, v in record.items() if isinstance(v, float) and math.isnan(v))
-            yield number, with_messages(record | dict.fromkeys(gaps))
+            yield number, record | dict.fromkeys(gaps)
 
 
 def dataset_part(name: str, subset: str | None, split: str | None) -> Part:
@@ -50,7 +49,7 @@ def dataset_part(name: str, subset: str | None, split: str | None) -> Part:
         import datasets
     except ImportError:
         raise InputError(
-            f"There is no file {name}. To read a hub dataset, run: pip install 'whyrl[hub]'"
+            f"There is no file {name}. To read a hub dataset, install whyrl's hub extra."
         ) from None
     try:
         if Path(name).is_dir():

@@ -9,11 +9,11 @@ from typing import Any, TextIO
 
 from whyrl.data.containers.part import Known, Part, Records
 from whyrl.data.faults import MAX_NESTING, MAX_ROW_CHARACTERS, BadRecord
+from whyrl.data.values import is_message, require_whole_characters
 from whyrl.errors import InputError
 
 # Joined files leave byte-order marks between records, and copied text leaves a code fence.
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?://|#|```).*)*+")
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -34,26 +34,37 @@ _DECODER = json.JSONDecoder(
 def json_part(name: str, stream: TextIO, known: Known) -> Part:
     lines = enumerate(stream, 1)
     number, first = next((each for each in lines if _skip(each[1], 0) < len(each[1])), (1, ""))
+    second, opening = stream.readline(), first.lstrip()[:1]
     form = stream.encoding.removesuffix("_sig")
-    if first.lstrip().startswith("{") and first.rstrip().removesuffix(",").endswith("}"):
-        records, form = _lines(chain([(number, first)], lines)), f"JSON Lines, {form}"
+    if opening == "{" and (first.rstrip(", \t\n").endswith("}") or second.startswith('{"')):
+        records = _lines(enumerate(chain([first, second], stream), number))
+        form = f"JSON Lines, {form}"
     else:
-        records, form = _document(name, first + stream.read(), number), f"JSON, {form}"
+        records, form = _document(name, first + second + stream.read(), number), f"JSON, {form}"
+    if opening == "[":
+        records = ((n, {"prompt": each} if isinstance(each, str) else each) for n, each in records)
     start = list(islice(records, 2))
-    is_array = first.lstrip().startswith("[")
-    if len(start) == 1 and not is_array and (items := _wrapped(start[0][1], known)):
+    if len(start) == 1 and opening == "{" and (items := _unwrapped(start[0][1], known)):
         return Part(name, "item", form, enumerate(items, 1))
-    if is_array and len({line for line, _ in start}) < len(start):
+    if opening == "[" and len({line for line, _ in start}) < len(start):
         return Part(name, "item", form, enumerate((r for _, r in chain(start, records)), 1))
     return Part(name, "line", form, chain(start, records))
 
 
-def _wrapped(value: Any, known: Known) -> list[Any]:
-    """The records of a file such as {"data": [...]}. A list of messages is not one of records."""
-    if not isinstance(value, dict) or known(list(value)) or "annotations" in value:
+def _unwrapped(value: Any, known: Known) -> list[Any]:
+    """The records of a file that is one object: {"data": [...]}, or a column under each name."""
+    if not isinstance(value, dict) or "annotations" in value:
         return []
     lists = [v for v in value.values() if v and isinstance(v, list) and isinstance(v[0], dict)]
-    return lists[0] if len(lists) == 1 and not {"role", "from"} & lists[0][0].keys() else []
+    if len(lists) == 1 and not is_message(first := lists[0][0]):
+        beside = known([name for name, v in value.items() if v is not lists[0]])
+        return lists[0] if known(list(first)) >= known(list(value)) + 2 * bool(beside) else []
+    columns = [list(v.values()) if isinstance(v, dict) else v for v in value.values()]
+    if lists or any(map(is_message, value.values())) or "info" in value:
+        return []
+    if all(isinstance(each, list) for each in columns) and len(set(map(len, columns))) == 1:
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    return []
 
 
 def _skip(text: str, index: int) -> int:
@@ -113,12 +124,7 @@ def _value(text: str, start: int) -> tuple[Any, int]:
         raise BadRecord(too_deep)
     if end - start > MAX_ROW_CHARACTERS and _longest_text(value) > MAX_ROW_CHARACTERS:
         raise BadRecord(f"has a text of more than {MAX_ROW_CHARACTERS:,} characters. Shorten it.")
-    if _SURROGATE.search(text, start, end):
-        try:
-            json.dumps(value, ensure_ascii=False).encode()
-        except UnicodeEncodeError as error:
-            half = error.object[error.start]
-            raise BadRecord(f"has half of a character, {half!a}. Remove it.") from None
+    require_whole_characters(value, text[start:end])
     return value, end
 
 

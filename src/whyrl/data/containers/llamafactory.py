@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from whyrl.data.containers.part import Part
 from whyrl.errors import InputError, first_line
@@ -19,6 +19,8 @@ _USUAL_NAMES |= {"messages": "conversations", "kto_tag": "label"}
 
 
 class Entry(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     file_name: str | None = None
     hf_hub_url: str | None = None
     subset: str | None = None
@@ -58,16 +60,20 @@ class Entry(BaseModel):
 
 
 def read_index(path: Path) -> dict[str, Entry]:
-    """Nothing, if there is no such file, or if `datasets` wrote it for another purpose."""
+    """Nothing, if there is no such file, or if it has that name for another purpose."""
     if not path.is_file():
         return {}
     try:
         index = json.load(decode(path.read_bytes(), path))
-        if not isinstance(index, dict) or "features" in index:
+        if not isinstance(index, dict) or not any(map(_is_entry, index.values())):
             return {}
         return {name: Entry.model_validate(entry) for name, entry in index.items()}
-    except (ValueError, ValidationError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {first_line(error)}. Correct it.") from None
+
+
+def _is_entry(value: object) -> bool:
+    return isinstance(value, dict) and any(k == "file_name" or k.endswith("_url") for k in value)
 
 
 def choose_entry(path: Path, index: dict[str, Entry], name: str | None) -> Entry:

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
+from statistics import median
 from typing import Any, TextIO
 
 from whyrl.data.containers.part import Known, Part, Records
-from whyrl.data.faults import MAX_ROW_CHARACTERS, BadRecord, BadValue
+from whyrl.data.faults import MAX_ROW_CHARACTERS, BadRecord
 from whyrl.data.values import structured, tidy
 from whyrl.errors import InputError
 
@@ -25,7 +26,9 @@ Cells = tuple[int, list[str]]
 SEPARATORS = {"\x1f": "one column", ",": "commas", ";": "semicolons", "\t": "tabs"}
 SEPARATORS |= {"|": "bars", "，": "full-width commas"}
 
-_MESSAGES = re.compile(r"""\[?\s*\{\s*(["'])(role|content|from|value)\1\s*:""")
+_MESSAGES = re.compile(
+    r"""\[\s*\{\s*(["'])(?:role|from|(?:content|value)(?=.*\1(?:role|from)\1))\1""", re.S
+)
 _FENCE = re.compile(r"```\w*\s*")
 
 
@@ -37,7 +40,11 @@ class Header:
 
     @property
     def merit(self) -> tuple[int, int]:
-        return self.known, _width(self.cells)
+        return self.known, self.width
+
+    @property
+    def width(self) -> int:
+        return _width(self.cells)
 
 
 def _width(cells: Sequence[str]) -> int:
@@ -46,14 +53,20 @@ def _width(cells: Sequence[str]) -> int:
 
 def find_header(rows: Sequence[Cells], known: Known) -> Header:
     """The row with the most names that we know, or else the widest. Titles lie above it."""
-    best, widest = Header(0, [], 0), 0
-    for line, cells in rows:
+    widths = [_width(cells) for _, cells in rows]
+    best = Header(0, [], 0)
+    for place, (line, cells) in enumerate(rows):
         count = known(_names(cells)) if len(cells) <= MOST_COLUMNS else 0
-        # One known word below a row that is as wide is a value in a table that we do not know.
-        header = Header(line, cells, 0 if count == 1 and _width(cells) <= widest else count)
-        if header.known > best.known or (not best.known and _width(cells) > widest):
+        as_wide_above = sum(width >= widths[place] for width in widths[:place])
+        under_its_title = place == 1 and best.known == widths[0] == 1
+        # A known word or two may be a title, or values in a table whose names we do not know.
+        if count == 1 and median(widths[place:]) > widths[place]:
+            count = 0
+        if count < 3 and as_wide_above >= count and not under_its_title:
+            count = 0
+        header = Header(line, cells, count)
+        if header.merit > best.merit or (under_its_title and count):
             best = header
-        widest = max(widest, _width(cells))
     return best
 
 
@@ -87,17 +100,17 @@ def table_records(header: Header, rows: Iterator[Cells]) -> Records:
         for name in unnamed:
             if not (record[name] or "").strip():
                 del record[name]
-        yield line, with_messages(record)
+        yield line, _with_messages(record)
 
 
-def with_messages(record: dict[str, Any]) -> dict[str, Any] | BadRecord:
+def _with_messages(record: dict[str, Any]) -> dict[str, Any] | BadRecord:
     """A cell that holds a list of messages, as JSON, becomes that list."""
     for name, cell in record.items():
         if isinstance(cell, str) and cell.startswith("[") and _MESSAGES.match(cell):
             try:
                 record[name] = structured(cell, name)
-            except BadValue as fault:
-                return BadRecord(fault.about(name))
+            except BadRecord as fault:
+                return fault
     return record
 
 

@@ -14,17 +14,18 @@ from whyrl.data.containers.part import Known, Part, too_large
 from whyrl.data.containers.tables import (
     HEADER_WITHIN,
     Cells,
+    Header,
     find_header,
     not_blank,
     table_records,
 )
 from whyrl.data.faults import MAX_FILE_BYTES
+from whyrl.data.rows import Vote
 from whyrl.data.values import ErrorCell, tidy
 from whyrl.errors import InputError, first_line
 
 MOST_CELLS = 50_000_000
 """In the rectangle from a sheet's first cell to its last, which the parser holds whole."""
-FIELDS_OF_A_VOTE = 3
 
 _FAR_COLUMN = re.compile(rb'<(?:\w+:)?c r="([A-Z]{2,3})\d+"[^>/]*>')
 _ROW = re.compile(rb'<(?:\w+:)?row r="(\d+)"[^>/]*>')
@@ -46,16 +47,7 @@ def workbook_parts(path: Path, sheets: Sequence[str], known: Known) -> list[Part
         ) from None
     headers = {name: find_header(start, known) for name, start in starts.items() if start}
     if not sheets and len(headers) > 1:
-        # A guide to the columns can pass for prompts, but not for votes.
-        merits = {name: min(header.known, FIELDS_OF_A_VOTE) for name, header in headers.items()}
-        best = [name for name, merit in merits.items() if merit == max(merits.values())]
-        if len(best) > 1:
-            raise InputError(
-                f"{path} has several sheets that may hold the rows: {best}. "
-                "Give --sheet, once for each to read."
-            )
-        notice(f"Reading sheet {best[0]!r} of {path}. For another, give --sheet.")
-        headers = {best[0]: headers[best[0]]}
+        headers = _only_table(path, headers)
     return [
         Part(
             f"{path} sheet {name!r}" if len(book.sheet_names) > 1 else str(path),
@@ -65,6 +57,24 @@ def workbook_parts(path: Path, sheets: Sequence[str], known: Known) -> list[Part
         )
         for name, header in headers.items()
     ]
+
+
+def _only_table(path: Path, headers: dict[str, Header]) -> dict[str, Header]:
+    """Beside votes, a narrow sheet is a guide or a list. Beside anything else, it may be data."""
+    best = max(headers, key=lambda name: headers[name].known)
+    has_votes = headers[best].known >= len(Vote.needs)
+    rivals = [
+        name
+        for name, header in headers.items()
+        if name == best or header.width >= len(Vote.needs) or (header.known and not has_votes)
+    ]
+    if len(rivals) > 1:
+        raise InputError(
+            f"{path} has several sheets that may hold the rows: {rivals}. "
+            "Give --sheet, once for each to read."
+        )
+    notice(f"Reading sheet {best!r} of {list(headers)} in {path}. For another, give --sheet.")
+    return {best: headers[best]}
 
 
 def _named(path: Path, book: CalamineWorkbook, sheet: str) -> str:

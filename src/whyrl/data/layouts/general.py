@@ -1,7 +1,10 @@
 """Our own layouts, and those that TRL, LLaMA-Factory and hh-rlhf share with them."""
 
 from collections.abc import Iterator, Mapping
+from shlex import quote
 
+from whyrl.data.choices import is_choice
+from whyrl.data.columns import Columns
 from whyrl.data.faults import BadRecord, Incomplete
 from whyrl.data.layouts import turns
 from whyrl.data.layouts.layout import (
@@ -49,7 +52,7 @@ def rating(fields: Fields) -> Iterator[Fields]:
 
 
 def _is_labelled(fields: Fields) -> bool:
-    return str(fields["label"]).strip().lower() in ("true", "false")
+    return str(fields["label"]).strip().lower() in ("true", "false", "1", "0")
 
 
 def _unpaired(fields: Fields) -> Iterator[Fields]:
@@ -83,13 +86,41 @@ def _pair(fields: Fields) -> Iterator[Fields]:
     prompt: Prompt
     if is_conversation(chosen) and messages(chosen[0], "chosen")[0].role != "assistant":
         prompt, a, b = turns.fork(messages(chosen, "chosen"), messages(rejected, "rejected"))
-        prompt = with_context(fields, prompt)
+        prompt = with_context(fields, _merged(fields, prompt))
     elif "prompt" in fields:
         prompt, a, b = prompt_of(fields), reply(chosen, "chosen"), reply(rejected, "rejected")
     else:
         prompt, a, b = _continuations(reply(chosen, "chosen"), reply(rejected, "rejected"))
         prompt = with_context(fields, prompt)
     yield fields | {"prompt": prompt, "a": a, "b": b, "choice": "a"}
+
+
+def _merged(fields: Fields, shared: turns.Turns) -> turns.Turns:
+    """A `prompt` beside whole conversations repeats them, or adds to their start."""
+    given = fields.get("prompt")
+    if is_conversation(given) and (whole := messages(given, "prompt"))[-len(shared) :] == shared:
+        return whole
+    if not is_blank(given) and all(turn.content.strip() != str(given).strip() for turn in shared):
+        fields["original_prompt"] = given
+    return shared
+
+
+def _names_a_side(fields: Fields, own: Fields) -> str | None:
+    if is_choice(fields["chosen"]) and all(map(Columns(own, {}).holding, "ab")):
+        return "has a side's name in 'chosen'. To read it as the vote, give --column choice=chosen."
+    return None
+
+
+def _may_have_a_prompt(fields: Fields, own: Fields) -> str | None:
+    """Two replies often start alike, and that start is not their prompt."""
+    texts = [name for name, value in own.items() if isinstance(value, str) and value.strip()]
+    if not texts or not isinstance(fields["chosen"], str):
+        return None
+    flag = quote(f"prompt={max(texts, key=lambda name: len(own[name]))}")
+    return (
+        f"has no 'prompt'. Name its column, as in --column {flag}; or if both responses start "
+        "with it, give --column prompt="
+    )
 
 
 def _continuations(chosen: str, rejected: str) -> tuple[str, str, str]:
@@ -119,8 +150,15 @@ VOTES = (
     Layout(
         "hh-rlhf transcripts", Vote, _PAIR, ("prompt", *ON_VOTES), _transcripts, _are_transcripts
     ),
-    Layout("chosen and rejected", Vote, ("prompt", *_PAIR), _ON_PAIRS, _pair),
-    Layout("chosen and rejected, with the prompt inside", Vote, _PAIR, _ON_PAIRS, _pair),
+    Layout("chosen and rejected", Vote, ("prompt", *_PAIR), _ON_PAIRS, _pair, doubt=_names_a_side),
+    Layout(
+        "chosen and rejected, with the prompt inside",
+        Vote,
+        _PAIR,
+        _ON_PAIRS,
+        _pair,
+        doubt=_may_have_a_prompt,
+    ),
 )
 OTHERS = (
     Layout("ratings", Rating, Rating.needs, _ON_RATINGS, rating),

@@ -7,8 +7,8 @@ from typing import Any
 
 from whyrl.data.choices import is_choice
 from whyrl.data.columns import Columns
-from whyrl.data.layouts.layout import ON_ANY_ROW, ON_VOTES_BY_SIDE
-from whyrl.data.rows import Rating, Row, Vote
+from whyrl.data.layouts.layout import ON_ANY_ROW, ON_VOTES
+from whyrl.data.rows import Row, Vote
 from whyrl.data.values import tidy
 
 _PAIR = ("prompt", "chosen", "rejected")
@@ -30,17 +30,16 @@ def explain_missing(record: Mapping[str, Any], kind: type[Row], mapping: dict[st
     is_pair = kind is Vote and any(map(columns.holding, _PAIR[1:])) and not columns.holding("a")
     needs = _PAIR if is_pair else kind.needs
     missing = [field for field in needs if not columns.holding(field)] or [needs[-1]]
-    known = (*(field for field in needs if field not in missing), *ON_ANY_ROW, *ON_VOTES_BY_SIDE)
+    known = (*(field for field in needs if field not in missing), *ON_ANY_ROW, *ON_VOTES)
     taken = {name for field in known for name in columns.holding(field)}
     guesses = _guess(missing, {name: record[name] for name in record if name not in taken})
-    if kind is Rating and "ratings" in guesses:
-        guesses[f"ratings.{guesses['ratings']}"] = guesses.pop("ratings")
     flags = " ".join(f"--column {quote(f'{field}={name}')}" for field, name in guesses.items())
     other = " (or prompt, chosen and rejected)" if needs == Vote.needs else ""
     return (
         f"has no {' or '.join(map(repr, missing))}, only {list(record)!r:.400}. "
         f"{kind.kind.capitalize()} need {', '.join(needs)}{other}."
         + (f" If they have other names, give those, as in {flags}" if flags else "")
+        + ("; or if the file has no header, add a first line: prompt" if len(record) == 1 else "")
     )
 
 

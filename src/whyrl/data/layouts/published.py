@@ -85,6 +85,12 @@ def _signed(value: Any, field: str) -> Fields:
     return {"choice": "a" if score < 0 else "b", "strength": abs(score)}
 
 
+def _is_signed(fields: Fields) -> bool:
+    """A sheet of votes with these names may mean 1 for the first response, not for the second."""
+    score = fields.get("overall_preference", fields.get("preference_strength"))
+    return not isinstance(score, str) or bool(fields.keys() & set(_DETAILS) - {"annotator"})
+
+
 def _helpsteer_preference(fields: Fields) -> Iterator[Fields]:
     fields["prompt"] = _helpsteer_prompt(fields)
     for side, field in (("a", "response_1"), ("b", "response_2")):
@@ -93,7 +99,13 @@ def _helpsteer_preference(fields: Fields) -> Iterator[Fields]:
     for person in (dict(mapping(one, "individual_preference")) for one in each):
         vote = _signed(person.pop("score", None), "individual_preference")
         reason = person.pop("reasoning", None)
-        yield person | fields | vote | {"reason": reason}
+        sided = {"feedback1": "feedback_a", "feedback2": "feedback_b"}
+        yield (
+            {sided.get(name, name): value for name, value in person.items()}
+            | fields
+            | vote
+            | {"reason": reason}
+        )
     if not each:
         field = "overall_preference" if "overall_preference" in fields else "preference_strength"
         vote = _signed(fields.pop(field), field)
@@ -151,7 +163,14 @@ PUBLISHED = (
         _battle_of_lists,
     ),
     *(
-        Layout("HelpSteer preferences", Vote, (*_SIDES, score), _DETAILS, _helpsteer_preference)
+        Layout(
+            "HelpSteer preferences",
+            Vote,
+            (*_SIDES, score),
+            _DETAILS,
+            _helpsteer_preference,
+            _is_signed,
+        )
         for score in ("overall_preference", "preference_strength")
     ),
     Layout("HelpSteer ratings", Rating, Rating.needs, ON_RATINGS, _helpsteer_rating, _is_helpsteer),

@@ -35,7 +35,7 @@ def _votes(
 
 
 def _best_first(fields: Fields) -> Iterator[Fields]:
-    field = "ranking" if "ranking" in fields else "response"
+    field = "ranking" if "ranking" in fields else "output"
     items = listed(fields.pop(field), field)
     if items and all(isinstance(item, int | float) for item in items):
         cure = (
@@ -51,7 +51,7 @@ def _is_ranked(fields: Fields) -> bool:
 
 
 def _is_a_list(fields: Fields) -> bool:
-    items = fields["response"]
+    items = fields["output"]
     return isinstance(items, list) and all(isinstance(i, str) for i in items)
 
 
@@ -91,5 +91,5 @@ RANKINGS = (
     Layout("ranking", Vote, (*_SEVERAL, "scores"), _TAKES, _numbered),
     Layout("ranking", Vote, _SEVERAL, _TAKES, _described, lambda fields: bool(_keys(fields))),
     Layout("ranking", Vote, ("prompt", "ranking"), _TAKES, _best_first, _is_ranked),
-    Layout("ranking", Vote, ("prompt", "response"), _TAKES, _best_first, _is_a_list),
+    Layout("ranking", Vote, ("prompt", "output"), _TAKES, _best_first, _is_a_list),
 )

@@ -52,12 +52,15 @@ class Recogniser:
         """What --column names, and no record has had."""
         self._matches = lru_cache(maxsize=1024)(self._find)
 
-    def __call__(self, record: Mapping[str, Any]) -> tuple[Match, Fields] | None:
+    def __call__(self, record: Mapping[str, Any]) -> tuple[Match, Fields, Fields] | None:
+        """The layout, its fields, and the user's own columns."""
         for match in self._matches(tuple(record)):
             if match.layout.fits(fields := match.fields(record)):
-                if match.doubt:
-                    raise BadRecord(match.doubt)
-                return match, fields
+                own = {name: record[column] for name, column in match.own.items()}
+                told = self.mapping.get("prompt") == ""
+                if doubt := match.doubt or (not told and match.layout.doubt(fields, own)):
+                    raise BadRecord(doubt)
+                return match, fields, own
         return None
 
     def known(self, header: Sequence[str]) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from whyrl.data.faults import BadValue, Incomplete
 from whyrl.data.layouts.layout import Fields
 from whyrl.data.rows import Message, Prompt, as_turns
-from whyrl.data.values import is_blank, listed, text
+from whyrl.data.values import is_blank, is_message, listed, text
 
 Turns = tuple[Message, ...]
 
@@ -31,7 +31,11 @@ def _message(item: Any, field: str) -> Message:
     if not isinstance(item, Mapping):
         raise BadValue(field, item, _SHAPE)
     role = str(item.get("role") or item.get("from")).strip().lower()
-    if item.get("tool_calls") or role in ("function_call", "observation"):
+    if (
+        item.get("tool_calls")
+        or item.get("function_call")
+        or role in ("function_call", "observation")
+    ):
         raise Incomplete("with tool calls")
     content = item.get("content", item.get("value"))
     if role not in ROLES:
@@ -51,10 +55,10 @@ def is_conversation(value: object) -> bool:
 
 def with_context(fields: Fields, prompt: Prompt) -> Prompt:
     """Move Alpaca's `input`, `system` and `history` out of the fields and into the prompt."""
-    if not is_blank(extra := fields.pop("input", None)):
-        if not isinstance(prompt, str):
-            raise BadValue("input", extra, "Put it in the last message")
-        prompt = "\n".join(filter(None, (prompt, text(extra, "input"))))
+    if fields.pop("images", None):
+        raise Incomplete("with images or sound")
+    if isinstance(prompt, str) and isinstance(fields.get("input"), str | int | float):
+        prompt = "\n".join(filter(str.strip, (prompt, text(fields.pop("input"), "input"))))
     if not (prompt.strip() if isinstance(prompt, str) else prompt):
         raise Incomplete("with no prompt")
     before: list[Message] = []
@@ -78,8 +82,7 @@ def prompt_of(fields: Fields) -> Prompt:
 
 def reply(value: object, field: str) -> str:
     """Text, or the one message of an assistant."""
-    is_message = isinstance(value, dict) and ("role" in value or "from" in value)
-    if isinstance(value, str) or not (is_message or is_conversation(value)):
+    if isinstance(value, str) or not (is_message(value) or is_conversation(value)):
         return text(value, field)
     before, last = last_reply(messages(value, field))
     if before:
