@@ -3,9 +3,18 @@
 from typing import Any
 
 from whyrl.settings.base import takes
-from whyrl.settings.inference import DemoSettings, SampleSettings, ScoreSettings
+from whyrl.settings.inference import (
+    CheckSettings,
+    DemoSettings,
+    DimensionsSettings,
+    ExplainSettings,
+    JudgeSettings,
+    SampleSettings,
+    ScoreSettings,
+)
 from whyrl.settings.training import (
     DPOSettings,
+    ExplainerSettings,
     GRPOSettings,
     PPOSettings,
     RewardSettings,
@@ -69,12 +78,44 @@ def score(settings: ScoreSettings) -> list[dict[str, Any]]:
     return score_responses(settings)
 
 
-@takes(ScoreSettings)
-def check(settings: ScoreSettings) -> dict[str, Any]:
-    """Measure how well a reward predicts votes."""
-    from whyrl.inference.score import check_reward
+@takes(ExplainSettings)
+def explain(settings: ExplainSettings) -> list[dict[str, Any]]:
+    """Say why responses score as they do, or why one of a pair is preferred."""
+    from whyrl.inference.explain import explain_rows
 
-    return check_reward(settings)
+    return explain_rows(settings)
+
+
+@takes(CheckSettings)
+def check(settings: CheckSettings) -> dict[str, Any]:
+    """Measure how far a reward can be trusted, on votes and on edits."""
+    from whyrl.pipeline.check import run_check
+
+    return run_check(settings)
+
+
+@takes(DimensionsSettings)
+def dimensions(settings: DimensionsSettings) -> dict[str, Any]:
+    """Propose dimensions from the written reasons in votes."""
+    from whyrl.data.themes import find_dimensions
+
+    return find_dimensions(settings)
+
+
+@takes(ExplainerSettings)
+def explainer(settings: ExplainerSettings) -> dict[str, Any]:
+    """Train a model to write the reasons of an existing reward."""
+    from whyrl.train.explainer import train_explainer
+
+    return train_explainer(settings)
+
+
+@takes(JudgeSettings)
+def judge(settings: JudgeSettings) -> dict[str, Any]:
+    """Ask a judge about each comparison, and draft reasons for votes that have none."""
+    from whyrl.inference.judge import judge_votes
+
+    return judge_votes(settings)
 
 
 @takes(DemoSettings)

@@ -44,7 +44,7 @@ def test_the_main_job_runs_from_the_command_line_with_only_json_on_standard_outp
     sampled = results("sample --model ppo --data votes.jsonl --out new.jsonl --max-new-tokens 4")
     scores = results(f"score {mix} --data new.jsonl")
     assert [s["terms"]["size"] for s in scores] == [-0.5 * len(r["response"]) for r in sampled]
-    assert list(scores[0]) == ["score", "paid", "terms", "reason"]
+    assert list(scores[0])[:4] == ["score", "paid", "terms", "reason"]
 
 
 @pytest.mark.parametrize(

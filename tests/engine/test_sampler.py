@@ -15,7 +15,7 @@ from whyrl.engine.packing import Exchange
 from whyrl.engine.sampler import sample
 from whyrl.engine.tokens import Decoding
 from whyrl.rewards.function import FunctionTerm
-from whyrl.rewards.terms import Reward
+from whyrl.rewards.mix import Reward
 from whyrl.train.rollout import Draws, collect
 
 STOPS = tuple(range(2, 40))

@@ -39,13 +39,16 @@ def test_check_counts_each_comparison_with_a_majority_once():
         vote("same", "same score", "b"),
         vote("x!", "y", "tie"),
     ]
-    assert whyrl.check(reward=clarity, data=votes) == {
-        "accuracy": (1 + 0 + 0.5) / 3,
-        "accuracy_length_matched": 1,
-        "longer_wins": 1 / 3,
-        "comparisons": 3,
-        "comparisons_length_matched": 1,
-        "reason_auc": 1,
-        "votes": 6,
-        "votes_without_majority": 1,
-    }
+    assert (
+        whyrl.check(reward=clarity, data=votes).items()
+        >= {
+            "accuracy": (1 + 0 + 0.5) / 3,
+            "accuracy_length_matched": 1,
+            "longer_wins": 1 / 3,
+            "comparisons": 3,
+            "comparisons_length_matched": 1,
+            "reason_auc": 1,
+            "votes": 6,
+            "votes_without_majority": 1,
+        }.items()
+    )

@@ -23,6 +23,9 @@ def test_the_demo_computes_a_page_that_says_it_is_simulated_and_escapes_replies(
     )
     assert f"{result['reward_gain']['value']:+.2f}" in page
     assert "no person voted" in page
+    assert page.count('class="why"') == 2 * len(after)
+    last = tiny.read_rows(tmp_path / "demo/ppo/metrics.jsonl")[-1]
+    assert f"<strong>{last['received']:+.2f}</strong></td>" in page
     assert page.count("<svg") == 6
     assert any("<" in row["response"] for row in after)
     assert all("<" not in part.split("</p>")[0] for part in page.split("</small>\n  <p>")[1:])

@@ -38,7 +38,10 @@ def test_weighted_terms_add_up_and_none_leaves_one_out():
 
     first, second = whyrl.score(reward=[one, answer, one], reward_weight=[1, 0.5, -3], data=ROWS)
     assert first["terms"] == {"one": 1, "answer": 21, "one_2": -3}
-    assert first["reason"] == "Scored for answer +21.00, then one_2 -3.00, then one +1.00."
+    assert (
+        first["reason"]
+        == "It gains on answer (+21.00) and one (+1.00), but loses on one_2 (-3.00)."
+    )
     assert (first["score"], first["paid"], second["score"]) == (19, 19, -2)
     assert "answer" not in second["terms"]
 

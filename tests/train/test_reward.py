@@ -11,7 +11,8 @@ from tests import tiny
 from whyrl.data.rows import Row
 from whyrl.engine.chat import Chat
 from whyrl.engine.locate import locate
-from whyrl.rewards.model import Head
+from whyrl.rewards.head import Head
+from whyrl.train import reading
 from whyrl.train import reward as stage
 
 
@@ -30,7 +31,7 @@ def test_scores_are_centred_and_scaled_and_length_is_not_paid(reward_run):
     totals = [each["score"] for each in scores]
     assert (statistics.mean(totals), statistics.stdev(totals)) == pytest.approx((0, 1), abs=0.01)
     for each in scores:
-        assert each["paid"] == each["terms"]["preference"]
+        assert each["paid"] == each["terms"]["other"]
         assert each["score"] == pytest.approx(each["paid"] + each["terms"]["length"])
 
 
@@ -42,8 +43,9 @@ def test_pooling_covers_exactly_the_responses_tokens(reward_run):
         (exchange,) = chat.exchanges(
             Row(where="", prompt=row["prompt"]), [row["response"]], end=False
         )
-        states = plain.model(torch.tensor([exchange.ids])).last_hidden_state[0]
-        expected = head.preference(states[len(exchange.prompt) :].mean(0))
+        layers = plain.model(torch.tensor([exchange.ids]), output_hidden_states=True).hidden_states
+        states = torch.cat([torch.layer_norm(layers[2][0], [32]), layers[-1][0]], 1)
+        expected = head.content(states[None, len(exchange.prompt) :].mean(1, keepdim=True))
         assert found["paid"] == pytest.approx(expected.item(), abs=1e-4)
 
 
@@ -51,8 +53,10 @@ def test_a_response_shorter_than_those_voted_on_keeps_its_blame_and_part_of_its_
     head = Head(1)
     head.weight.data.fill_(1)
     head.few_tokens.fill_(10)
-    paid = head.paid(torch.tensor([[2.0], [-2.0], [2.0]]), torch.tensor([5, 5, 20]))
-    assert paid.tolist() == [1, -2, 2]
+    paid = head(
+        torch.tensor([2.0, -2, 2]).view(3, 1, 1), torch.zeros(3, 4), torch.tensor([5, 5, 20])
+    )
+    assert paid[:, 0].tolist() == [1, -2, 2]
 
 
 def test_a_lora_reward_scores_the_same_in_a_new_process(model, tmp_path):
@@ -73,7 +77,7 @@ def test_a_lora_reward_scores_the_same_in_a_new_process(model, tmp_path):
 
 def test_tuned_layers_that_do_harm_are_not_kept(model, tmp_path):
     summary = whyrl.reward(model=model, data=tiny.votes(400), out=tmp_path, learning_rate=0.5)
-    assert (summary["kept"], summary["tuning_gain"] < 0) == ("head alone", True)
+    assert (summary["kept"], summary["tuning_gain"] < 0) == ("heads alone", True)
     saved, original = (tiny.plain_model(f).state_dict() for f in (tmp_path / "model", model))
     torch.testing.assert_close(saved, original, atol=0, rtol=0)
 
@@ -133,8 +137,9 @@ def test_rl_refuses_a_reward_that_is_no_better_than_chance_unless_forced(model, 
 
 def test_a_head_that_is_kept_alone_learns_from_every_vote(model, tmp_path, monkeypatch):
     settings = {"model": model, "data": tiny.votes(400), "learning_rate": 0.5}
+    monkeypatch.setattr(reading, "EDITED_RESPONSES", 0)
     whyrl.reward(out=tmp_path / "all", **settings)
     monkeypatch.setattr(stage, "MOST_RESPONSES_READ", 100)
-    assert whyrl.reward(out=tmp_path / "few", **settings)["kept"] == "head alone"
-    weights = [Head.load(tmp_path / name / "model").weight for name in ("all", "few")]
+    assert whyrl.reward(out=tmp_path / "few", **settings)["kept"] == "heads alone"
+    weights = [Head.load(tmp_path / name / "model").weight[0] for name in ("all", "few")]
     assert torch.cosine_similarity(*weights, dim=0) > 0.999

@@ -61,4 +61,4 @@ def test_the_length_window_and_categories_are_counted(model, tmp_path, capsys):
     }
     left_out = tiny.read_rows(tmp_path / "left_out.jsonl")
     assert [row["where"] for row in left_out] == ["data row 1", "data row 5", "data row 6"]
-    assert "1 with a response over 5 tokens (first: row 5)" in capsys.readouterr().err
+    assert "1 with a response over 5 tokens (first: data row 5)" in capsys.readouterr().err

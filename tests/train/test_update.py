@@ -12,8 +12,9 @@ from whyrl.engine.packing import Exchange
 from whyrl.engine.sampler import Draw
 from whyrl.engine.tokens import Decoding
 from whyrl.engine.weights import trainable
-from whyrl.rewards.model import PreferenceTerm
-from whyrl.rewards.terms import Reward, Sample, Score
+from whyrl.rewards.mix import Reward, Score
+from whyrl.rewards.model import RewardModel
+from whyrl.rewards.terms import Sample
 from whyrl.settings.training import GRPOSettings, PPOSettings
 from whyrl.train import update
 from whyrl.train.rollout import Draws, Rollout
@@ -68,7 +69,7 @@ def test_the_policy_gradient_is_the_plain_one_corrected_for_the_samplers_roundin
 
 def test_the_value_model_starts_as_the_reward_with_weights_of_its_own(model, reward_run):
     reference, chat = tiny.network(model), Chat(locate(model))
-    term = PreferenceTerm(locate(reward_run), reference.compute)
+    term = RewardModel(locate(reward_run), reference.compute)
     reward = Reward.of([(term, 2.0)])
     value = start_value(reward, reference, chat, PPOSettings(**REQUIRED))
     sample = Sample(Row(where="", prompt="Say"), " good cat bad sun good dog")

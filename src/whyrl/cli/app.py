@@ -23,13 +23,17 @@ NUMBERS = (int, float, int | None, float | None)
 COMMANDS: Sequence[Callable[..., Any]] = (
     api.demo,
     api.sft,
+    api.dimensions,
     api.reward,
+    api.explainer,
     api.ppo,
     api.grpo,
     api.dpo,
     api.sample,
     api.score,
+    api.explain,
     api.check,
+    api.judge,
 )
 DATA_COMMANDS: Sequence[Callable[..., Any]] = (data.check, data.convert, data.split)
 

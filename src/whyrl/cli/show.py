@@ -26,7 +26,11 @@ def show(
 
 
 def _table(record: Mapping[str, Any]) -> str:
-    shown = {name: value for name, value in record.items() if value not in (None, {}, [])}
+    shown = {
+        name: value
+        for name, value in record.items()
+        if value not in (None, {}, []) and value is not False
+    }
     width = max(map(len, shown))
     lines = (
         f"{name if first else '':{width}}  {line}"
@@ -37,9 +41,13 @@ def _table(record: Mapping[str, Any]) -> str:
 
 
 def _lines(value: object) -> list[str]:
-    """A list of records has a line for each."""
-    if isinstance(value, list) and isinstance(value[0], Mapping):
+    """Records and sentences have a line each, and a record that holds such lists has a table."""
+    if isinstance(value, list) and any(isinstance(v, Mapping) or " " in str(v) for v in value):
         return _some([_text(each) for each in value])
+    if isinstance(value, Mapping) and any(
+        isinstance(each, list) and each for each in value.values()
+    ):
+        return _table(value).split("\n")
     return [_text(value)]
 
 
@@ -48,7 +56,7 @@ def _text(value: object) -> str:
         parts = (
             f"{name}: ({_text(each)})" if isinstance(each, Mapping) else f"{name}: {_text(each)}"
             for name, each in value.items()
-            if each is not None
+            if each not in (None, [])
         )
         return ", ".join(_some(list(parts)))
     if isinstance(value, list):

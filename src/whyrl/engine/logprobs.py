@@ -21,7 +21,7 @@ def logprobs(
     network: Network, pack: Pack, decoding: Decoding = UNSHAPED, allowed: Tensor | None = None
 ) -> Tensor:
     """[N] log-probabilities, in float32. `allowed` is the sampler's [N, k] shortlist."""
-    states = network.hidden(pack).index_select(0, pack.predictors)
+    states = network.final(pack).index_select(0, pack.predictors)
     offsets = torch.cat([torch.arange(len(e.response)) for e in pack.exchanges]).to(states.device)
     size = max(1, CHUNK_LOGITS * network.compute.scale // network.body.config.vocab_size)
 

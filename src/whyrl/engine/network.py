@@ -1,13 +1,14 @@
 """A transformers language model, run on packs."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 from transformers import PreTrainedModel
 
 from whyrl.engine.attention import Attention, TreeAttention
@@ -34,6 +35,7 @@ class Network:
     trunk: Trunk | None = None
     adapters: Any = None
     """peft's handle on the LoRA layers inside `model`."""
+    reads_middle: bool = False
 
     @cached_property
     def body(self) -> PreTrainedModel:
@@ -62,13 +64,51 @@ class Network:
         windows = self.traits.windows
         return TreeAttention(pack, windows, QUERY_TILE * self.compute.scale**2) if windows else None
 
-    def hidden(self, pack: Pack) -> Tensor:
+    @property
+    def middle(self) -> int:
+        """Two thirds of the way up, states still hold what the last layers trade for the next token."""
+        return 2 * len(self.layers) // 3
+
+    def final(self, pack: Pack) -> Tensor:
         """[T, H] final states, as `run` gives them. What the trunk has is not computed again."""
-        if self.trunk is None:
-            return self.run(pack, self.attention(pack))
-        missing = [exchange for exchange in pack.exchanges if exchange not in self.trunk]
-        fresh = [(part, self.lower(part, self.trunk.depth)) for part in self.packs(missing)]
-        return self.upper(pack, self.trunk.depth, self.trunk.assemble(pack, fresh))
+        return self._states(pack)[1]
+
+    def hidden(self, pack: Pack) -> Tensor:
+        """[T, W] final states, after the normalised middle ones if the network reads those."""
+        middle, final = self._states(pack)
+        if middle is None or not self.reads_middle:
+            return final
+        return torch.cat([layer_norm(middle, middle.shape[1:]), final], 1)
+
+    def _states(self, pack: Pack) -> tuple[Tensor | None, Tensor]:
+        if (trunk := self.trunk) is None:
+            with self._tapping(pack) as tapped:
+                final = self.run(pack, self.attention(pack))
+            return next(iter(tapped), None), final
+        missing = [exchange for exchange in pack.exchanges if exchange not in trunk]
+        fresh = [(p, self.lower(p, trunk.depth, trunk.keeps_middle)) for p in self.packs(missing)]
+        kept = trunk.assemble(pack, fresh)
+        with self._tapping(pack) as tapped:
+            final = self.upper(pack, trunk.depth, kept[:, -self.width :].contiguous())
+        return kept[:, : self.width] if trunk.depth >= self.middle > 0 else next(
+            iter(tapped), None
+        ), final
+
+    @contextmanager
+    def _tapping(self, pack: Pack) -> Iterator[list[Tensor]]:
+        """Yield a list that receives the middle layer's [T, H] output."""
+        tapped: list[Tensor] = []
+
+        def keep(_layer: nn.Module, _inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
+            states = output[0] if isinstance(output, tuple) else output
+            tapped.append(states.reshape(-1, pack.ids.numel(), states.shape[-1])[0])
+
+        with (
+            self.layers[self.middle - 1].register_forward_hook(keep)
+            if self.middle
+            else nullcontext()
+        ):
+            yield tapped
 
     def run(self, pack: Pack, attention: Attention | None) -> Tensor:
         """[T, H] final states, through every layer. Only those in the pack's spans are right."""
@@ -95,18 +135,18 @@ class Network:
                 module(module.inv_freq, self._one_token)
 
     @torch.no_grad()
-    def lower(self, pack: Pack, depth: int) -> Tensor:
-        """[T, H] states after the lowest `depth` layers."""
+    def lower(self, pack: Pack, depth: int, with_middle: bool = False) -> Tensor:
+        """[T, H] states after the lowest `depth` layers, or [T, 2H] with the middle ones first."""
 
         def leave(_layer: nn.Module, _inputs: object, output: Tensor) -> None:
             raise _TrunkDone(output.flatten(0, 1))
 
-        with self.layers[depth - 1].register_forward_hook(leave):
+        with self._tapping(pack) as tapped, self.layers[depth - 1].register_forward_hook(leave):
             try:
                 self._run_whole(pack, self.attention(pack))
             except _TrunkDone as done:
                 states: Tensor = done.args[0]
-        return states
+        return torch.cat([*tapped, states], 1) if with_middle and depth > self.middle else states
 
     def upper(self, pack: Pack, depth: int, states: Tensor) -> Tensor:
         """[T, H] states after the lowest `depth` layers to [T, H] final states."""

@@ -35,6 +35,13 @@ class Exchange:
     def __len__(self) -> int:
         return len(self.prompt) + len(self.response)
 
+    def within(self, limit: int | None) -> "Exchange":
+        """Without the prompt's start, and then the response's end, as far as it takes to fit."""
+        if limit is None or len(self) <= limit:
+            return self
+        response = self.response[: limit - 1]
+        return Exchange(self.prompt[len(response) - limit :], response)
+
 
 @dataclass(frozen=True, eq=False)
 class Pack:

@@ -14,8 +14,8 @@ States = dict[Ids, tuple[Tensor, Tensor]]
 
 
 class Trunk:
-    def __init__(self, depth: int, rope_switch: float) -> None:
-        self.depth = depth
+    def __init__(self, depth: int, rope_switch: float, keeps_middle: bool) -> None:
+        self.depth, self.keeps_middle = depth, keeps_middle
         self._rope_switch = rope_switch
         self.clear()
 

@@ -69,6 +69,7 @@ def trainable(frozen: Network, layers: int | Literal["all"], lora_rank: int | No
     """A copy in which the top layers train. Its other weights are `frozen`'s own."""
     shared = {id(w): nn.Parameter(w.data, requires_grad=False) for w in frozen.model.parameters()}
     network = Network(copy.deepcopy(frozen.model, shared), frozen.compute, frozen.traits)
+    network.reads_middle = frozen.reads_middle
     top = network.layers if layers == "all" else network.layers[-layers:]
     if not top and (layers != "all" or lora_rank):
         raise InputError("This model has no plain stack of layers. Give only --train-layers all.")
@@ -133,7 +134,8 @@ def share_trunks(networks: Sequence[Network]) -> list[Trunk]:
         # A network with little in common would cost the others most of their trunk.
         depths = {other: _common_depth(first, other) for other in waiting}
         sharers = {first: own} | {other: d for other, d in depths.items() if 2 * d >= own}
-        trunks.append(Trunk(min(sharers.values()), first.traits.rope_switch))
+        keeps_middle = any(network.reads_middle for network in sharers)
+        trunks.append(Trunk(min(sharers.values()), first.traits.rope_switch, keeps_middle))
         for network in sharers:
             network.trunk = trunks[-1]
         waiting = [network for network in waiting if network not in sharers]

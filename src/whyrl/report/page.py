@@ -1,4 +1,4 @@
-"""The demo's page."""
+"""The pages of the demo and of `check`."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -29,14 +29,26 @@ def render_demo(
     after: Sequence[Record],
 ) -> str:
     pairs = groupby(zip(before, after, strict=True), key=lambda pair: pair[0]["prompt"])
-    environment = Environment(
-        loader=PackageLoader("whyrl.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    return environment.get_template("demo.html").render(
+    names = (name for line in metrics for name in line if name.startswith("ledger/"))
+    return _render(
+        "demo.html",
         curves={title: curve(metrics, name) for name, title in CURVES.items()},
         replies={prompt[-1]["content"]: list(group) for prompt, group in pairs},
         steps=len(metrics),
+        metrics=metrics,
+        ledger=[name.removeprefix("ledger/") for name in dict.fromkeys(names)],
         reward=reward,
         result=result,
         annotators=annotators,
     )
+
+
+def render_check(result: Record) -> str:
+    return _render("check.html", c=result)
+
+
+def _render(template: str, **values: object) -> str:
+    environment = Environment(
+        loader=PackageLoader("whyrl.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    return environment.get_template(template).render(values)

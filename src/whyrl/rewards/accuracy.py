@@ -1,13 +1,14 @@
 """How well a reward's margins predict people's votes."""
 
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 
 from whyrl.data.comparisons import Comparison, longer_wins, share_right
+from whyrl.rewards.head import OTHER
 from whyrl.stats.estimates import auc
 
 ENOUGH_TO_FAIL = 50
 """With fewer length-matched comparisons, a fair reward is too often unlucky."""
+ONE_SIDED_95 = 1.645
 
 
 def accuracies(
@@ -28,28 +29,37 @@ def accuracies(
 def failed_check(measured: Mapping[str, float | None]) -> str | None:
     """Why RL should not use a reward with these held-out accuracies, if it should not."""
     accuracy, count = measured["accuracy_length_matched"], measured["comparisons_length_matched"]
-    if accuracy is None or accuracy > 0.5 or (count or 0) < ENOUGH_TO_FAIL:
+    if accuracy is None or count is None or count < ENOUGH_TO_FAIL:
+        return None
+    if accuracy > 0.5 + ONE_SIDED_95 * 0.5 / count**0.5:
         return None
     return (
-        f"Its paid score is no better than chance: {accuracy:.2f} on {count} held-out "
+        f"Its paid score is no better than chance: {accuracy:.2f} on {count} "
         "comparisons of like length."
     )
 
 
-def reason_auc(
-    comparisons: Sequence[Comparison], term_margins: Mapping[str, Sequence[float]]
-) -> float | None:
-    """How well each term's lead for the winner predicts that people cited it, averaged.
+def cited(comparison: Comparison) -> set[str]:
+    return {name for vote in comparison.votes for name in vote.dimensions}
 
-    None unless some term is named after a dimension that the votes cite.
-    """
-    cited = [{name for vote in c.votes for name in vote.dimensions} for c in comparisons]
-    areas = []
+
+def reason_aucs(
+    comparisons: Sequence[Comparison], term_margins: Mapping[str, Sequence[float]]
+) -> dict[str, float]:
+    """For each term that some votes cite: how well its lead for the winner predicts that they do."""
+    citations = list(map(cited, comparisons))
+    areas = {}
     for name, margins in term_margins.items():
         leads: dict[bool, list[float]] = {True: [], False: []}
-        for comparison, names, margin in zip(comparisons, cited, margins, strict=True):
+        for comparison, names, margin in zip(comparisons, citations, margins, strict=True):
             if comparison.winner and names:
                 leads[name in names].append(comparison.winner * margin)
         if leads[True] and leads[False]:
-            areas.append(auc(leads[True], leads[False]))
-    return fmean(areas) if areas else None
+            areas[name] = auc(leads[True], leads[False])
+    return areas
+
+
+def other_share(term_margins: Mapping[str, Sequence[float]]) -> float | None:
+    """How much of all that the terms add or take between two responses has no name."""
+    sizes = {name: sum(map(abs, margins)) for name, margins in term_margins.items()}
+    return sizes[OTHER] / sum(sizes.values()) if OTHER in sizes and any(sizes.values()) else None

@@ -15,13 +15,11 @@ from whyrl.engine.device import Compute
 from whyrl.engine.locate import Located
 from whyrl.engine.weights import read_weights
 from whyrl.errors import InputError
-from whyrl.rewards.terms import Sample
+from whyrl.rewards.terms import Marks, Sample
 
 
 class ClassifierTerm:
     """A single output as it is, or the log-odds of one label."""
-
-    paid = True
 
     def __init__(self, model: Located, label: str, compute: Compute) -> None:
         if not any("SequenceClassification" in name for name in model.config.architectures or ()):
@@ -38,6 +36,7 @@ class ClassifierTerm:
         self.name = model.name.rstrip("/").rpartition("/")[2]
         if len(labels) > 1:
             self.name += f"#{labels[self.label]}"
+        self.terms = {self.name: True}
         self.model, self.compute, self.chat = model, compute, Chat(model)
         self.limit = min(model.context or math.inf, self.chat.tokenizer.model_max_length)
 
@@ -53,7 +52,7 @@ class ClassifierTerm:
         return {"reward": f"{self.model.fingerprint()}#{self.label}"}
 
     @torch.no_grad()
-    def __call__(self, samples: Sequence[Sample]) -> list[float]:
+    def __call__(self, samples: Sequence[Sample]) -> list[Marks]:
         encoded = [self._fit(self._encode(sample)) for sample in samples]
         pad = self.model.config.get_text_config().pad_token_id
         values: dict[int, float] = {}
@@ -68,7 +67,7 @@ class ClassifierTerm:
             }
             logits = self._classifier(**inputs).logits.float()
             values |= zip(rows, self._read(logits).tolist(), strict=True)
-        return [values[row] for row in range(len(samples))]
+        return [Marks({self.name: values[row]}) for row in range(len(samples))]
 
     def _encode(self, sample: Sample) -> dict[str, list[int]]:
         if self.chat.tokenizer.chat_template:

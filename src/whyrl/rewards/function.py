@@ -18,17 +18,16 @@ from typing import Any
 
 from whyrl.data.rows import plain_prompt
 from whyrl.errors import InputError, RewardError, first_line
-from whyrl.rewards.terms import Sample
+from whyrl.rewards.terms import Marks, Sample
 from whyrl.runs.manifest import REWARD_CODE
 
 
 class FunctionTerm:
-    paid = True
-
     def __init__(self, function: Callable[..., Any], columns: Sequence[str]) -> None:
         """`columns` names all those of the data, since a batch may happen to lack one."""
         self.function = function
         self.name: str = getattr(function, "__name__", type(function).__name__)
+        self.terms = {self.name: True}
         offered = [*columns, "prompts", "completions", "completion_ids"]
         signature = inspect.signature(function)
         takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
@@ -50,7 +49,7 @@ class FunctionTerm:
             code = ""
         return {"reward": self.name, REWARD_CODE: hashlib.sha256(code.encode()).hexdigest()}
 
-    def __call__(self, samples: Sequence[Sample]) -> list[float | None]:
+    def __call__(self, samples: Sequence[Sample]) -> list[Marks]:
         try:
             values = self._call(samples)
         except Exception as error:
@@ -64,7 +63,7 @@ class FunctionTerm:
                 f"{self.name} returned {values!r:.60} for {len(samples)} completions. "
                 "Return a list with a number or None for each."
             )
-        return numbers
+        return [Marks({self.name: number}) for number in numbers]
 
     def _call(self, samples: Sequence[Sample]) -> Any:
         standard = {

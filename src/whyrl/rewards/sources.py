@@ -1,17 +1,27 @@
-"""From what `--reward` names to terms. No weights are read yet, so mistakes show at once."""
+"""From what `--reward` names to scorers. No weights are read yet, so mistakes show at once."""
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from whyrl.data.rows import Row
+from whyrl.engine.chat import Chat
 from whyrl.engine.device import Compute
-from whyrl.engine.locate import locate
+from whyrl.engine.locate import Located, locate
 from whyrl.engine.network import Network
+from whyrl.engine.weights import load_network
+from whyrl.errors import InputError
+from whyrl.rewards import consistency
 from whyrl.rewards.classifier import ClassifierTerm
 from whyrl.rewards.function import FunctionTerm, import_function
-from whyrl.rewards.model import HEAD_FILE, LengthTerm, PreferenceTerm
-from whyrl.rewards.terms import Reward, Term
+from whyrl.rewards.head import HEAD_FILE
+from whyrl.rewards.judge import Judge
+from whyrl.rewards.mix import Reward
+from whyrl.rewards.model import RewardModel
+from whyrl.rewards.terms import Scorer
+from whyrl.rewards.writer import Writer
 from whyrl.settings.models import RewardMixSettings, RewardSource
 
 
@@ -24,19 +34,55 @@ def find_reward(
     """When a reward run's weights are read, it shares what it can with the frozen `beside()`."""
     columns = sorted({name for row in rows for name in row.columns})
 
-    def terms(source: RewardSource) -> list[Term]:
+    def scorer(source: RewardSource) -> Scorer:
         if callable(source):
-            return [FunctionTerm(source, columns)]
+            return FunctionTerm(source, columns)
         name, label = str(source), ""
         if named := re.fullmatch(r"(.+\.py)(?::(\w*))?", name):
-            return terms(import_function(named[1], named[2] or ""))
+            return scorer(import_function(named[1], named[2] or ""))
+        if name.lower().endswith(".toml"):
+            return Judge(Path(name), compute)
         if not Path(name).expanduser().exists():
             name, _, label = name.partition("#")
         model = locate(name)
         if label or not Path(model.source, HEAD_FILE).exists():
-            return [ClassifierTerm(model, label, compute)]
-        preference = PreferenceTerm(model, compute, beside)
-        return [preference, LengthTerm(preference.head)]
+            return ClassifierTerm(model, label, compute)
+        return RewardModel(model, compute, beside)
 
-    weighted = settings.weighted_rewards()
-    return Reward.of([(term, weight) for source, weight in weighted for term in terms(source)])
+    weighted = [(scorer(source), weight) for source, weight in settings.weighted_rewards()]
+    reward = Reward.of(weighted, settings)
+    if not settings.verify_reasons:
+        return reward
+    if not (writer := find_writer(settings, reward, compute)):
+        raise InputError(
+            "--verify-reasons needs written reasons. "
+            "Give --explainer, or train the reward with --write-reasons."
+        )
+    return replace(reward, verifier=writer.verify)
+
+
+def reward_runs(reward: Reward) -> list[RewardModel]:
+    return [scorer for scorer, _ in reward.scorers if isinstance(scorer, RewardModel)]
+
+
+def find_writer(settings: RewardMixSettings, reward: Reward, compute: Compute) -> Writer | None:
+    """The explainer, or else a reward run that learnt to write its own reasons."""
+    if not settings.explainer:
+        own = next((run for run in reward_runs(reward) if _writes(run.chat.model)), None)
+        return Writer(own.chat, lambda: own.network) if own else None
+    model = locate(settings.explainer)
+    if not _writes(model):
+        raise InputError(
+            f"{settings.explainer} is not a run of whyrl explainer. Check --explainer."
+        )
+    writer = Writer(Chat(model), partial(load_network, model, compute))
+    if not set(writer.discriminator.names) <= reward.terms.keys():
+        raise InputError(
+            f"{settings.explainer} explains the terms {writer.discriminator.names}, and the reward "
+            f"has {list(reward.terms)}. Give the reward that it was trained beside."
+        )
+    return writer
+
+
+def _writes(model: Located) -> bool:
+    return Path(model.source, consistency.FILE).exists()

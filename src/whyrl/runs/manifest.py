@@ -23,6 +23,7 @@ REWARD_CODE = "reward_code"
 
 # Inputs are compared by content instead of by path, and the rest do not change what is learnt.
 MAY_CHANGE = {"model", "reward", "out", "checkpoint_every", "force", "steps"}
+MAY_CHANGE |= {"ratings", "dimensions"}
 MAY_CHANGE |= {"device", "precision", "token_budget", *ReadSettings.model_fields}
 
 
@@ -39,8 +40,9 @@ class Manifest:
     @classmethod
     def describe(cls, command: str, settings: Settings, inputs: Mapping[str, str]) -> "Manifest":
         values = dict(settings)
-        if isinstance(values.get("data"), list):
-            values["data"] = f"{len(values['data'])} rows given in Python"
+        for name in ("data", "ratings"):
+            if isinstance(values.get(name), list):
+                values[name] = f"{len(values[name])} rows given in Python"
         return cls(
             FORMAT,
             command,

@@ -16,6 +16,7 @@ from whyrl.text import decode
 
 Keywords = ParamSpec("Keywords")
 Given = TypeVar("Given", bound="Settings")
+Model = TypeVar("Model", bound=BaseModel)
 Result = TypeVar("Result")
 
 
@@ -65,11 +66,21 @@ class Settings(BaseModel):
         return f"{flag(name)} cannot be {fault['input']!r:.60}. {fault['msg']}. {meaning}"
 
 
+def read_model(path: Path, model: type[Model]) -> Model:
+    """A TOML file of the user's, other than settings."""
+    try:
+        return model.model_validate(_read_toml(path))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+        raise InputError(f"{path}: {place or 'the file'}: {fault['msg']}. Correct it.") from None
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
         text = decode(path.expanduser().read_bytes(), path).read()
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its name.") from None
     # Text that was copied from a page brings a code fence, and no-break spaces around a key.
     text = re.sub(r"\A\s*```\w*\s*?$|^```\s*\Z", "", text, flags=re.MULTILINE)
     text = re.sub(r"^[^\S\n]*([\w-]+)[^\S\n]*=[^\S\n]*", r"\1 = ", text, flags=re.MULTILINE)

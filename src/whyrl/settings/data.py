@@ -1,6 +1,7 @@
 """How data is read, and the settings of the `data` commands."""
 
 import codecs
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -38,7 +39,16 @@ def _codec(name: str) -> str:
         raise ValueError("There is no such encoding") from None
 
 
+def _numbers(pairs: list[tuple[str, str]]) -> list[tuple[str, float]]:
+    numbers = [(name, float(number)) for name, number in pairs]
+    if not all(math.isfinite(number) for _, number in numbers):
+        raise ValueError("Numbers must be finite")
+    return numbers
+
+
 Pairs = Annotated[Any, BeforeValidator(_pairs), AS_LIST]
+Numbers = Annotated[Any, AfterValidator(_numbers), BeforeValidator(_pairs), AS_LIST]
+Names = Annotated[Any, BeforeValidator(lambda given: list(map(str, given))), AS_LIST]
 
 
 class ReadSettings(Settings):
@@ -52,7 +62,7 @@ class ReadSettings(Settings):
     choice: Pairs = Field(
         default=[], description="CHOICE=WORD, such as a=1 or tie=0. Repeat it for each word."
     )
-    sheet: Annotated[Any, BeforeValidator(lambda given: list(map(str, given))), AS_LIST] = Field(
+    sheet: Names = Field(
         default=[], description="A workbook's sheet, by name or number. Repeat it to read several."
     )
     encoding: Annotated[str, AfterValidator(_codec)] | None = Field(

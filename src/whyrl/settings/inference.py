@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from whyrl.settings.data import Names, ReadSettings, Source
 from whyrl.settings.models import ComputeSettings, RewardMixSettings, SamplingSettings
 
 
@@ -19,6 +20,34 @@ class ScoreSettings(RewardMixSettings):
     overlong: Literal["error", "cut"] = Field(
         default="error", description="For a row too long for the reward: error, or cut its start."
     )
+
+
+class ExplainSettings(ScoreSettings):
+    first: int = Field(default=100, gt=0, description="Explain this many of the file's first rows.")
+    sentences: int = Field(
+        default=3, ge=0, description="Sentences to show for each response. 0 is much faster."
+    )
+
+
+class CheckSettings(ScoreSettings):
+    out: Path | str | None = Field(default=None, description="An HTML page to write.")
+    expert: Names = Field(default=[], description="An annotator whose votes are an expert's.")
+    near: Source | None = Field(default=None, description="Votes from a related domain.")
+    far: Source | None = Field(default=None, description="Votes from an unrelated domain.")
+    edits: Source | None = Field(
+        default=None, description="Your own edit pairs: chosen is the original, rejected the edit."
+    )
+    edited: int = Field(default=32, ge=0, description="Responses to try each built-in edit on.")
+
+
+class JudgeSettings(ComputeSettings, ReadSettings):
+    judge: Path | str = Field(description="A judge's TOML file.")
+    out: Path | str = Field(description="A .jsonl file for the votes, with the judge's drafts.")
+
+
+class DimensionsSettings(ReadSettings):
+    out: Path | str = Field(description="A new TOML file for the proposed dimensions.")
+    count: int = Field(default=8, gt=0, le=32, description="How many to propose.")
 
 
 class DemoSettings(ComputeSettings):

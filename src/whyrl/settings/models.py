@@ -8,7 +8,7 @@ from pydantic import Field
 
 from whyrl.errors import InputError
 from whyrl.settings.base import AS_LIST, Settings
-from whyrl.settings.data import ReadSettings
+from whyrl.settings.data import Names, Numbers, ReadSettings
 
 RewardSource = Path | str | Callable[..., Any]
 """A reward run, a hub classifier, `file.py:function`, or the function itself."""
@@ -68,9 +68,35 @@ class SamplingSettings(PolicySettings):
             raise InputError("--min-new-tokens exceeds --max-new-tokens. Lower it, or raise that.")
 
 
-class RewardMixSettings(ComputeSettings, ReadSettings):
+class PaymentSettings(Settings):
+    term_weight: Numbers = Field(default=[], description="TERM=FACTOR: multiply one term.")
+    cap: Numbers = Field(default=[], description="TERM=MOST: pay no more than this for a term.")
+    unpaid: Names = Field(default=[], description="A term that counts in score, but is not paid.")
+    pay: Names = Field(
+        default=[], description="Pay a term, such as length, that is not by default."
+    )
+    pessimism: float = Field(
+        default=0, ge=0, description="Take this many times the uncertainty off what is paid."
+    )
+    disallow: Names = Field(
+        default=[], description="Discount a response whose largest term is this one."
+    )
+    verify_reasons: bool = Field(
+        default=False,
+        description="Discount a response whose written reason does not fit its score.",
+    )
+    discount: float = Field(
+        default=1.0, ge=0, le=1, description="The share of a positive reward that a discount takes."
+    )
+
+
+class RewardMixSettings(PaymentSettings, ComputeSettings, ReadSettings):
+    explainer: Path | str | None = Field(
+        default=None, description="A run of whyrl explainer, to write this reward's reasons."
+    )
     reward: Annotated[list[RewardSource] | RewardSource, AS_LIST] = Field(
-        description="A reward run, a hub classifier or file.py:function. Repeat it to add several."
+        description="A reward run, a hub classifier, file.py:function or a judge's .toml file. "
+        "Repeat it to add several."
     )
     reward_weight: Annotated[list[float] | float, AS_LIST] = Field(
         default=[], description="One weight for each --reward, in order. Default: 1 each."

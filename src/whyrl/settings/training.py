@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveInt
 
 from whyrl.errors import InputError
+from whyrl.settings.data import Numbers, Source
 from whyrl.settings.models import ModelSettings, PolicySettings, RewardMixSettings, SamplingSettings
 
 TrainLayers = Annotated[
@@ -66,6 +67,36 @@ class RewardSettings(VoteSettings):
         default="best",
         description="best keeps the tuned layers only if held-out votes favour them; tuned always.",
     )
+    dimensions: Path | str | None = Field(
+        default=None, description="A file from whyrl dimensions, to find them in written reasons."
+    )
+    ratings: Source | None = Field(default=None, description="A file of ratings to learn from too.")
+    vote_weight: Numbers = Field(
+        default=[], description="DIMENSION=WEIGHT: how far a vote that cites it counts."
+    )
+    ensemble: int = Field(default=8, ge=0, le=64, description="Heads that give the uncertainty.")
+    prompt_weights: bool = Field(
+        default=False, description="Let each term's weight vary by prompt."
+    )
+    write_reasons: bool = Field(
+        default=False, description="Also train the model to write a sentence with each score."
+    )
+    reason_weight: float = Field(
+        default=1.0, gt=0, description="The writing loss's weight, against 1 for the choices'."
+    )
+    consistency_weight: float = Field(
+        default=0.1, ge=0, description="The weight of the loss for reasons that misfit their score."
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if any(weight < 0 for _, weight in self.vote_weight):
+            raise InputError("A --vote-weight cannot be negative. Give 0 to ignore such votes.")
+
+
+class ExplainerSettings(VoteSettings, RewardMixSettings):
+    train_layers: TrainLayers = 2
+    batch_size: Comparisons = 64
 
 
 class DPOSettings(VoteSettings, PolicySettings):
@@ -101,6 +132,9 @@ class OnlineSettings(TrainSettings, SamplingSettings, RewardMixSettings):
         ge=0,
         description="Taken from the reward of a response that never ends. "
         "Default: 1 if most of the first step's responses end, and otherwise 0.",
+    )
+    on_takeover: Literal["warn", "stop"] = Field(
+        default="warn", description="When one reason takes over the best samples: warn or stop."
     )
     force: bool = Field(default=False, description="Train against a reward that failed its check.")
 

@@ -25,3 +25,19 @@ def auc(positives: Sequence[float], negatives: Sequence[float]) -> float:
     """The chance that a positive outranks a negative, with ties as half."""
     wins = stats.mannwhitneyu(positives, negatives, method="asymptotic").statistic
     return float(wins) / (len(positives) * len(negatives))
+
+
+def clustered_share(clusters: Sequence[Sequence[float]]) -> Estimate:
+    """The mean of marks from 0 to 1 in two or more clusters, with a 95% interval.
+
+    It is Wilson's, at the number of independent marks that the clusters are worth, and with
+    Student's quantile for their number (Korn and Graubard 1998).
+    """
+    sums, sizes = np.array([[sum(own), len(own)] for own in clusters]).T
+    count, share = len(sums), sums.sum() / sizes.sum()
+    variance = count / (count - 1) * np.square(sums - share * sizes).sum() / sizes.sum() ** 2
+    worth = min(sizes.sum(), share * (1 - share) / variance) if variance > 1e-12 else count
+    pull = stats.t.ppf(0.975, count - 1) ** 2 / worth
+    centre = (share + pull / 2) / (1 + pull)
+    margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return Estimate(float(share), float(centre - margin), float(centre + margin))

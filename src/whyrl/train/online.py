@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +21,19 @@ from whyrl.engine.packing import Ids
 from whyrl.engine.tokens import Decoding
 from whyrl.engine.weights import load_network, share_trunks, trainable
 from whyrl.errors import InputError
-from whyrl.rewards.model import PreferenceTerm
-from whyrl.rewards.sources import find_reward
-from whyrl.rewards.terms import Reward, Sample
+from whyrl.files import read_lines
+from whyrl.rewards.judge import Judge
+from whyrl.rewards.mix import Reward
+from whyrl.rewards.sources import find_reward, reward_runs
+from whyrl.rewards.terms import Sample
+from whyrl.rewards.writer import reason_signs
 from whyrl.rl.kl import adapt_reference_price, adapt_update_price
-from whyrl.runs.folder import Summary
+from whyrl.runs.folder import SAMPLES, Summary
 from whyrl.settings.training import GRPOSettings, OnlineSettings, PPOSettings
 from whyrl.train import update
+from whyrl.train.health import rl_signs
 from whyrl.train.loop import Progress, StepLog, save_policy, take_steps, training_run
+from whyrl.train.monitor import watch
 from whyrl.train.rates import learning_rate, share_of_rate
 from whyrl.train.rollout import Rollout, collect
 from whyrl.train.update import Prices, Schedule
@@ -43,7 +49,7 @@ def train_online(settings: PPOSettings | GRPOSettings) -> Summary:
     prompts = fit_prompts(rows, chat, settings, tally)
     reference = cache(partial(load_network, model, compute))
     reward = find_reward(settings, rows, compute, beside=reference)
-    for term in _reward_runs(reward):
+    for term in reward_runs(reward):
         if not settings.force and (failure := term.failed_check()):
             raise InputError(f"{term.chat.model.name}: {failure} Add votes, or give --force.")
     prompts = _fit_reward(prompts, reward, settings, tally)
@@ -60,6 +66,9 @@ def train_online(settings: PPOSettings | GRPOSettings) -> Summary:
         metrics = run.metrics()
         if not result["stopped"] and not any(line.get("updates") for line in metrics):
             notice("The policy is unchanged: every step was --value-warmup. Give more --steps.")
+        signs = [*rl_signs(metrics, trainer.state.notes.get("takeovers", {}))]
+        if any(isinstance(scorer, Judge) for scorer, _ in reward.scorers):
+            signs += reason_signs([line["reason"] for line in read_lines(run.folder / SAMPLES)])
         tenth = max(1, len(metrics) // 10)
         return run.finish(
             result
@@ -68,6 +77,7 @@ def train_online(settings: PPOSettings | GRPOSettings) -> Summary:
             | tally.summary()
             | {"reward_at_start": fmean(line["reward"] for line in metrics[:tenth])}
             | {name: fmean(line[name] for line in metrics[-tenth:]) for name in ("reward", "kl")}
+            | {"signs": signs}
         )
 
 
@@ -86,14 +96,14 @@ class Trainer:
         rate = learning_rate(settings, self.policy, BASE_RATE)
         learners = {"policy": Learner([self.policy.model], rate, settings.max_grad_norm)}
         networks = [self.policy, reference]
-        notes: dict[str, float] = {"kl_price": settings.kl, "update_price": 1.0, "warmup": 0}
+        notes: dict[str, Any] = {"kl_price": settings.kl, "update_price": 1.0, "warmup": 0}
         if isinstance(settings, PPOSettings):
             self.value = start_value(reward, reference, chat, settings)
             value_rate = settings.value_learning_rate or rate
             learners["value"] = Learner([self.value], value_rate, settings.max_grad_norm)
             networks.append(self.value.network)
             notes["warmup"] = settings.warmup_steps
-        networks += [term.network for term in _reward_runs(reward)]
+        networks += [term.network for term in reward_runs(reward)]
         self.trunks = share_trunks(networks)
         self.state = Progress(learners, notes)
 
@@ -108,11 +118,21 @@ class Trainer:
             stop = f"KL reached {kl:.2f}, past --max-kl {settings.max_kl}"
             return StepLog(metrics, rollout.transcripts(), stop)
 
+        shares, alarm = watch(notes, rollout.scores)
+        metrics |= {f"reasons/{name}": share for name, share in shares.items()}
+        if alarm and settings.on_takeover == "stop":
+            return StepLog(metrics, rollout.transcripts(), alarm)
+        if alarm:
+            notice(f"Step {step}: {alarm}. Read samples.jsonl; --on-takeover stop would end here.")
+
         if "unfinished_penalty" not in notes:
             notes["unfinished_penalty"] = _unfinished_penalty(settings, rollout)
         kl_in_loss = isinstance(settings, GRPOSettings) and settings.advantage != "rloo"
         in_loss, in_reward = (notes["kl_price"], 0.0) if kl_in_loss else (0.0, notes["kl_price"])
         rewards = update.token_rewards(rollout, in_reward, notes["unfinished_penalty"])
+        ledger = rollout.ledger(in_reward, notes["unfinished_penalty"])
+        metrics |= {f"ledger/{name}": value for name, value in ledger.items()}
+        metrics["received"] = fmean(float(own.sum()) for own in rewards)
         minibatches = self._minibatches()
         if isinstance(settings, PPOSettings):
             share = share_of_rate(settings, step, settings.steps)
@@ -174,10 +194,6 @@ def _unfinished_penalty(settings: OnlineSettings, first: Rollout) -> float:
         "penalised. To teach shorter ones, give --unfinished-penalty 1."
     )
     return 0.0
-
-
-def _reward_runs(reward: Reward) -> list[PreferenceTerm]:
-    return [term for term, _ in reward.terms.values() if isinstance(term, PreferenceTerm)]
 
 
 def _fit_reward(

@@ -16,6 +16,7 @@ from whyrl.engine.lengths import LengthLimit
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Ids, Pack
 from whyrl.errors import InputError
+from whyrl.rewards.edits import style
 from whyrl.rl.objectives import bradley_terry_loss
 from whyrl.settings.training import VoteSettings
 
@@ -26,6 +27,7 @@ class Pair:
     a: Exchange
     b: Exchange
     label: float
+    weight: float = 1.0
 
     def prompt(self) -> Ids:
         return self.a.prompt
@@ -60,11 +62,13 @@ class PairBatch:
     """Pairs as indices into their distinct exchanges, so that each of those is computed once."""
 
     exchanges: list[Exchange]
-    characters: Tensor
-    """[R] lengths of the responses' texts."""
+    styles: Tensor
+    """[R, S] counts of the responses' characters and markup."""
     sides: Tensor
     """[C, 2]"""
     labels: Tensor
+    """[C]"""
+    weights: Tensor
     """[C]"""
 
     @classmethod
@@ -75,9 +79,10 @@ class PairBatch:
         index = {exchange: number for number, exchange in enumerate(texts)}
         return cls(
             list(texts),
-            torch.tensor([float(len(text)) for text in texts.values()]),
+            torch.tensor([style(text) for text in texts.values()]),
             torch.tensor([[index[pair.a], index[pair.b]] for pair in pairs]),
             torch.tensor([pair.label for pair in pairs]),
+            torch.tensor([pair.weight for pair in pairs]),
         )
 
     @property
@@ -91,7 +96,7 @@ class PairBatch:
 
     def losses(self, scores: Tensor) -> Tensor:
         """[R] to [C]."""
-        return bradley_terry_loss(self.margins(scores), self.labels)
+        return self.weights * bradley_terry_loss(self.margins(scores), self.labels)
 
     def metrics(self, scores: Tensor) -> dict[str, float | None]:
         leads = (self.margins(scores).sign() * (self.labels - 0.5).sign())[self.labels != 0.5]
@@ -101,16 +106,26 @@ class PairBatch:
     def score(self, network: Network, score: Callable[[Pack], Tensor]) -> Tensor:
         return score_all(network.packs(self.exchanges), score)
 
-    def backward(self, network: Network, score: Callable[[Pack], Tensor]) -> Tensor:
-        """Add the gradient of the mean loss, and return the [R] scores."""
+    def backward(
+        self,
+        network: Network,
+        score: Callable[[Pack], Tensor],
+        also: Callable[[Tensor, Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        """Add the gradient of the mean loss, and return the [R] scores.
+
+        `score` gives scores, or terms that sum to them. `also` gives a further loss, summed over
+        some of the pairs, from the [R, K] terms and the [C] mask of those pairs.
+        """
         seen = torch.zeros(len(self.exchanges))
 
         def loss(members: list[int], scores: Tensor) -> Tensor:
-            index = torch.tensor(members)
-            seen[index] = scores.detach().cpu()
+            index, terms = torch.tensor(members), scores.cpu().view(len(members), -1)
+            seen[index] = terms.detach().sum(1)
             here = torch.isin(self.sides[:, 0], index)
-            spread = torch.zeros_like(seen).index_put((index,), scores.cpu())
-            return self.losses(spread)[here].sum() / len(self.labels)
+            spread = terms.new_zeros(len(seen), terms.shape[1]).index_put((index,), terms)
+            total = self.losses(spread.sum(1))[here].sum() + (also(spread, here) if also else 0)
+            return total / len(self.labels)
 
         backward_coupled(network.packs(self.exchanges), score, loss)
         return seen

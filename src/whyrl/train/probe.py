@@ -1,120 +1,191 @@
-"""Fitting the reward's head on fixed states: a convex problem, solved to the end."""
+"""Fitting the reward's heads on fixed states: convex problems, solved to the end.
 
-from collections.abc import Sequence
+The choices give the sum of the terms. The citations and ratings give each named term a direction.
+Those are then scaled to explain as much of the sum as they can, and `other` is what is left. So
+naming the parts costs no accuracy.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from scipy.optimize import nnls
 from torch import Tensor
 
-from whyrl.console import progress
-from whyrl.engine.network import Network
-from whyrl.engine.packing import Exchange
-from whyrl.rewards.model import Head, pool
-from whyrl.train.pairs import Pair, PairBatch
+from whyrl.rewards.edits import style
+from whyrl.rewards.head import Head
+from whyrl.settings.training import RewardSettings
+from whyrl.train.evidence import Evidence, citation_losses
+from whyrl.train.reading import Pooled, Reading, Restyled, Shifts
 
 FOLDS = 5
-PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
-PENALTY_FOR_ONE_PROMPT = 0.3
-LENGTH_PENALTY = 1e-3
-"""Just enough to keep the weight finite when length alone decides every vote."""
+PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
+PENALTY_FOR_ONE_PROMPT = 1.0
+FREE_PENALTY = 1e-3
+"""Just enough to keep a weight finite when length alone decides every vote."""
 VERY_SHORT = 0.05
 """A response is very short if only this share of those voted on were shorter."""
-
-Pooled = dict[Exchange, Tensor]
-
-
-@torch.no_grad()
-def read_pairs(network: Network, pairs: Sequence[Pair]) -> Pooled:
-    """The [H] pooled state of each response, on the CPU."""
-    exchanges = PairBatch.of(pairs).exchanges
-    pooled: Pooled = {}
-    with progress("read", len(exchanges)) as advance:
-        for pack in network.packs(exchanges):
-            pooled |= zip(pack.exchanges, pool(network, pack).cpu(), strict=True)
-            advance(len(pack.exchanges))
-    return pooled
+PULL_TO_CITATIONS = 0.3
+"""Terms overlap. This settles their sizes in favour of how often each was cited."""
+SMALLEST_TERM = 0.02
 
 
 @dataclass(frozen=True)
-class Reading:
-    """Some pairs with their pooled states: all that a head needs."""
+class Problem:
+    """A loss on linear outputs. Its items are the C comparisons, then the Q ratings."""
 
-    batch: PairBatch
-    states: Tensor
-    """[R, H]"""
+    inputs: Tensor
+    """[R + Q, W]"""
+    losses: Callable[[Tensor, Tensor], Tensor]
+    """From [R + Q, outputs] and the free weights, to [C + Q]."""
+    prompts: Tensor
+    """[C + Q]: the number of each item's prompt."""
+    shifts: Shifts | None
+    outputs: int
+    free: Tensor
+    """Where the weights that go nearly unpenalised start."""
 
-    @classmethod
-    def of(cls, pairs: Sequence[Pair], pooled: Pooled) -> "Reading":
-        batch = PairBatch.of(pairs)
-        return cls(batch, torch.stack([pooled[exchange] for exchange in batch.exchanges]))
+    def solve(
+        self, counts: Tensor, penalty: float, start: list[Tensor] | None = None
+    ) -> list[Tensor]:
+        """[outputs, W] weights and the free ones. `counts` [C + Q] says how far each item counts."""
+        start = start or [torch.zeros(self.outputs, self.inputs.shape[1]), self.free]
+        weights, free = (each.clone().requires_grad_() for each in start)
+        optimizer = torch.optim.LBFGS([weights, free], max_iter=100, line_search_fn="strong_wolfe")
 
-    def scores(self, head: Head) -> Tensor:
-        """[R]"""
-        scores: Tensor = head(self.states, self.batch.characters)
-        return scores.detach()
+        def objective() -> Tensor:
+            optimizer.zero_grad()
+            loss = (self.losses(self.inputs @ weights.T, free) * counts).sum() / counts.sum()
+            loss = loss + penalty * weights.square().sum()
+            loss = loss + FREE_PENALTY * (free - self.free).square().sum()
+            loss = loss + (self.shifts.penalty(weights) if self.shifts else 0)
+            loss.backward()
+            return loss.detach()
 
-    def losses(self, head: Head) -> Tensor:
-        """[C]"""
-        return self.batch.losses(self.scores(head))
+        optimizer.step(objective)
+        return [weights.detach(), free.detach()]
+
+    def fit(self) -> tuple[list[Tensor], float]:
+        """With the penalty lowered until the loss on unseen prompts stops falling."""
+        folds = self.prompts % FOLDS
+        found: dict[int, list[Tensor]] = {fold: [] for fold in folds.tolist()}
+        best, lowest = PENALTY_FOR_ONE_PROMPT, torch.inf
+        for penalty in PENALTIES if len(found) > 1 else ():
+            found = {f: self.solve((folds != f).float(), penalty, w) for f, w in found.items()}
+            held = (
+                self.losses(self.inputs @ w.T, free)[folds == f] for f, (w, free) in found.items()
+            )
+            if (loss := float(sum(map(torch.sum, held)))) >= lowest:
+                break
+            best, lowest = penalty, loss
+        return self.solve(torch.ones(len(folds)), best), best
 
 
-def fit_head(reading: Reading) -> tuple[Head, float]:
-    """A head, and the L2 penalty that cross-validation chose for it."""
-    batch, states = reading.batch, reading.states
-    head = Head(states.shape[1])
-    log_lengths = batch.characters.log1p()
-    head.centre, head.spread = states.mean(0), states.std(0).clamp(min=1e-6)
-    head.typical_log_length = log_lengths.mean()
+@dataclass(frozen=True)
+class Probe:
+    head: Head
+    penalty: float
+    shifts: Shifts
+    citation_scale: Tensor
+    """[D] logits of being cited for each point of a term."""
+    citation_bias: Tensor
+
+
+def fit_head(
+    reading: Reading, evidence: Evidence, restyled: Restyled, pooled: Pooled, s: RewardSettings
+) -> Probe:
+    batch, count = reading.batch, len(reading.states)
+    head = Head(reading.states.shape[2], evidence.dimensions, s.ensemble, s.prompt_weights)
+    head.centre, head.spread = reading.states.mean(0), reading.states.std(0).clamp(min=1e-3)
+    head.typical_style = batch.styles.mean(0)
     tokens = batch.tokens.clamp(min=1)
     head.typical_tokens, head.few_tokens = tokens.mean(), tokens.quantile(VERY_SHORT)
-    standard = (states - head.centre) / head.spread
-    inputs = torch.cat([standard, (log_lengths - head.typical_log_length)[:, None]], 1)
-    penalty = _choose_penalty(batch, inputs)
-    everything = torch.ones(len(batch.labels), dtype=torch.bool)
-    weights = _solve(batch, inputs, everything, penalty, torch.zeros(inputs.shape[1]))
-    head.weight.data, head.length_weight.data = weights[:-1].clone(), weights[-1].clone()
-    return head, penalty
+    rated = [each.exchange for each in evidence.rated]
+    standard = head.standard(torch.cat([reading.states, *(pooled[e][None] for e in rated)]))
+    styles = [*batch.styles.tolist(), *(style(each.row.response) for each in evidence.rated)]
+    styles_off = torch.tensor(styles) - head.typical_style
+    numbers: dict[object, int] = {}
+    items = [*(pair.a for pair in reading.pairs), *rated]
+    prompts = torch.tensor([numbers.setdefault(item.prompt, len(numbers)) for item in items])
+    shifts, ratings = restyled.shifts(pooled, head), evidence.ratings()
+
+    def choices(outputs: Tensor, style_weight: Tensor) -> Tensor:
+        scores = outputs + (styles_off @ style_weight)[:, None]
+        return torch.cat(
+            [batch.losses(scores[:count, 0]), _misses(scores[count:], ratings[:, -1:])]
+        )
+
+    whole = Problem(standard[:, 0], choices, prompts, shifts, 1, head.style_weight.detach())
+    solution, penalty = whole.fit()
+    head.weight.data[-1], head.style_weight.data = solution[0][0], solution[1]
+    head.deviations = _deviations(whole, solution, penalty, s)
+    scale = bias = torch.zeros(0)
+    if evidence.dimensions:
+        citations = torch.stack([evidence.citations[pair] for pair in reading.pairs])
+        voters = citations[..., -1:]
+        shares = ((citations[..., :-1] * voters).sum((0, 1)) + 1) / (voters.sum() + 2)
+        # As if every comparison cited something, so that the penalties mean the same.
+        boost = len(prompts) / (voters.sum() + len(rated)).clamp(min=1)
+
+        def reasons(outputs: Tensor, bias: Tensor) -> Tensor:
+            cited = citation_losses(batch.margins(outputs[:count]), bias, citations)
+            return boost * torch.cat([cited, _misses(outputs[count:], ratings[:, :-1])])
+
+        parts = Problem(standard[:, 0], reasons, prompts, shifts, len(shares), shares.logit())
+        (directions, bias), _ = parts.fit()
+        leads = batch.margins(
+            standard[:count, 0] @ torch.cat([directions, head.weight.data[-1:]]).T
+        )
+        sizes = _sizes(leads[:, :-1], leads[:, -1], shares)
+        head.weight.data[:-1] = sizes[:, None] * directions
+        head.weight.data[-1] -= head.weight.data[:-1].sum(0)
+        scale = 1 / sizes
+    if head.gated:
+        terms = reading.terms(head)
+
+        def gated(outputs: Tensor, _: Tensor) -> Tensor:
+            return batch.losses(terms.sum(1) + (terms[:, :-2] * outputs.tanh()).sum(1))
+
+        pairs = prompts[: len(reading.pairs)]
+        gates = Problem(standard[:count, 1], gated, pairs, None, len(head.bias), torch.zeros(1))
+        head.gate.data = gates.fit()[0][0]
+    return Probe(head, penalty, shifts, scale, bias)
 
 
 @torch.no_grad()
 def standardise(head: Head, reading: Reading) -> None:
     """Give each term a mean of 0 on these responses, and the score a standard deviation of 1."""
-    head.typical_log_length = reading.batch.characters.log1p().mean()
-    head.bias.sub_(head.preference(reading.states).mean())
-    if (spread := reading.scores(head).std()) > 1e-6:
-        for weight in head.parameters():
+    head.typical_style = reading.batch.styles.mean(0)
+    if not head.gated:
+        head.bias.sub_(head.content(reading.states).mean(0))
+    if (spread := reading.terms(head).sum(1).std()) > 1e-6:
+        for weight in (head.weight, head.bias, head.style_weight, head.deviations):
             weight.div_(spread)
+        head.logits_a_point = spread
 
 
-def _choose_penalty(batch: PairBatch, inputs: Tensor) -> float:
-    """Lower the penalty until the loss on unseen prompts stops falling."""
-    prompts: dict[object, int] = {}
-    numbers = [prompts.setdefault(each.prompt, len(prompts)) for each in batch.exchanges]
-    if len(prompts) == 1:
-        return PENALTY_FOR_ONE_PROMPT
-    folds = torch.tensor(numbers)[batch.sides[:, 0]] % FOLDS
-    weights = dict.fromkeys(folds.tolist(), torch.zeros(inputs.shape[1]))
-    best, lowest = PENALTIES[0], torch.inf
-    for penalty in PENALTIES:
-        weights = {f: _solve(batch, inputs, folds != f, penalty, w) for f, w in weights.items()}
-        loss = sum(float(batch.losses(inputs @ w)[folds == f].sum()) for f, w in weights.items())
-        if loss >= lowest:
-            break
-        best, lowest = penalty, loss
-    return best
+def _misses(outputs: Tensor, ratings: Tensor) -> Tensor:
+    """[Q, K] outputs and standard ratings, with NaN for none, to [Q] losses."""
+    return (outputs - ratings.nan_to_num()).square().masked_fill(ratings.isnan(), 0).sum(1) / 2
 
 
-def _solve(batch: PairBatch, inputs: Tensor, used: Tensor, penalty: float, start: Tensor) -> Tensor:
-    """[H + 1] weights for [R, H + 1] inputs, from the comparisons that the [C] mask marks."""
-    weights = start.clone().requires_grad_()
-    optimizer = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
+def _sizes(leads: Tensor, whole: Tensor, shares: Tensor) -> Tensor:
+    """[D] positive factors with which the [C, D] leads leave the least of the [C] whole ones."""
+    spreads, total = (x.square().mean(0).sqrt().clamp(min=1e-9) for x in (leads, whole))
+    root = len(whole) ** 0.5
+    rows = torch.cat([leads / spreads / root, PULL_TO_CITATIONS * torch.eye(len(shares))])
+    aims = torch.cat([whole / total / root, PULL_TO_CITATIONS * shares / shares.sum()])
+    found = torch.from_numpy(nnls(rows.numpy(), aims.numpy())[0]).float()
+    return found.clamp(min=SMALLEST_TERM) * total / spreads
 
-    def objective() -> Tensor:
-        optimizer.zero_grad()
-        loss = batch.losses(inputs @ weights)[used].mean()
-        loss = loss + penalty * weights[:-1].square().sum() + LENGTH_PENALTY * weights[-1].square()
-        loss.backward()
-        return loss.detach()
 
-    optimizer.step(objective)
-    return weights.detach()
+def _deviations(
+    whole: Problem, solution: list[Tensor], penalty: float, s: RewardSettings
+) -> Tensor:
+    """[E, W] from the solution, when prompts and items are given random weights (Rubin 1981)."""
+    generator = torch.Generator().manual_seed(s.seed)
+    members = [solution[0]]
+    for _ in range(s.ensemble):
+        by_prompt, by_item = torch.empty(2, len(whole.prompts)).exponential_(generator=generator)
+        members.append(whole.solve(by_prompt[whole.prompts] * by_item, penalty, solution)[0])
+    return torch.cat(members)[1:] - solution[0]

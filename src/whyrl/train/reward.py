@@ -1,10 +1,9 @@
-"""Training a reward from votes: fit the head on frozen states, then tune the top layers with it.
+"""Training a reward from votes: fit the heads on frozen states, then tune the top layers with them.
 
 A few thousand noisy votes are often too few to tune layers on. So the tuned model is kept only if
-it predicts held-out prompts better than the head alone did.
+it predicts held-out prompts better than the heads alone did.
 """
 
-import copy
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
@@ -13,103 +12,135 @@ from statistics import fmean, stdev
 from torch import Tensor
 
 from whyrl.console import notice
+from whyrl.data.dimensions import FEWEST, with_dimensions
 from whyrl.data.reader import read
-from whyrl.data.rows import Vote
+from whyrl.data.rows import Rating, Vote
 from whyrl.data.splits import hold_out
 from whyrl.data.tally import Tally
 from whyrl.engine.chat import Chat
 from whyrl.engine.device import choose_compute
-from whyrl.engine.learner import Learner
+from whyrl.engine.lengths import LengthLimit
 from whyrl.engine.locate import locate
 from whyrl.engine.network import Network
-from whyrl.engine.packing import Exchange, Pack
-from whyrl.engine.weights import load_network, merge_adapters, save_network, share_trunks, trainable
+from whyrl.engine.packing import Exchange
+from whyrl.engine.weights import load_network, save_network, share_trunks, trainable
 from whyrl.files import atomically
-from whyrl.rewards.accuracy import accuracies, failed_check
-from whyrl.rewards.model import Head, pool
-from whyrl.runs.folder import MODEL, Run, Summary
+from whyrl.rewards.accuracy import accuracies, failed_check, other_share, reason_aucs
+from whyrl.rewards.consistency import Discriminator
+from whyrl.rewards.head import Head
+from whyrl.rewards.precedents import Precedents
+from whyrl.runs.folder import MODEL, Summary
+from whyrl.settings.data import ReadSettings
 from whyrl.settings.training import RewardSettings
-from whyrl.train.loop import Progress, StepLog, plan_batches, take_steps, training_run
-from whyrl.train.pairs import Pair, PairBatch, make_pairs
-from whyrl.train.probe import Reading, fit_head, read_pairs, standardise
-from whyrl.train.rates import apply_update, learning_rate
+from whyrl.train.evidence import Evidence, Rated, reweighted
+from whyrl.train.health import reward_signs
+from whyrl.train.loop import plan_batches, training_run
+from whyrl.train.pairs import Pair, make_pairs
+from whyrl.train.probe import fit_head, standardise
+from whyrl.train.reading import Pooled, Reading, Restyled, read_exchanges, sides
+from whyrl.train.tuning import Tuner
+from whyrl.train.writing import (
+    Remarks,
+    discrimination,
+    fit_discriminator,
+    gather_remarks,
+    writing_signs,
+)
 
-BASE_RATE = 2e-5
 MOST_RESPONSES_READ = 4096
-"""So many are enough to start the head on before tuning, and to scale it on afterwards."""
+"""So many are enough to start the heads on before tuning, and to scale them on afterwards."""
 
 
 def train_reward(settings: RewardSettings) -> Summary:
-    votes = read(settings, Vote, tally := Tally())
+    votes = with_dimensions(read(settings, Vote, tally := Tally()), settings.dimensions)
     model, compute = locate(settings.model), choose_compute(settings)
     chat = Chat(model)
+    rated = _rated(settings, chat, tally)
     pairs = make_pairs(votes, chat, settings, tally, end=False)
+    pairs = reweighted(pairs, dict(settings.vote_weight), settings.label)
+    remarks = gather_remarks(pairs) if settings.write_reasons else None
     train, held = hold_out(pairs, Pair.prompt, settings.validation, settings.seed)
     plan = plan_batches(train, Pair.prompt, settings.batch_size, settings)
     used = list(dict.fromkeys(chain(*plan)))
     first = _first_pairs(used)
 
-    with training_run("reward", settings, votes, model, len(plan), tally) as run:
+    rows = [*votes, *(each.row for each in rated)]
+    with training_run("reward", settings, rows, model, len(plan), tally) as run:
         if finished := run.summary():
             return finished
-        network = trainable(load_network(model, compute), settings.train_layers, settings.lora_rank)
-        share_trunks([network])
-        untuned = read_pairs(network, first + held)
-        probe, penalty = fit_head(Reading.of(first, untuned))
 
-        head = copy.deepcopy(probe)
-        result = _tune(run, network, head, plan, settings)
-        pooled = read_pairs(network, first + held)
-        result |= {"votes": len(votes), "train": len(used), "validation": len(held)}
-        result |= tally.summary() | {"kept": "tuned layers"}
+        def states(network: Network, exchanges: Sequence[Exchange]) -> Pooled:
+            return read_exchanges(network, exchanges, settings.prompt_weights)
+
+        network = trainable(load_network(model, compute), settings.train_layers, settings.lora_rank)
+        network.reads_middle = True
+        share_trunks([network])
+        unseen = {pair.prompt() for pair in held}
+        evidence = Evidence.of(used, [each for each in rated if each.exchange.prompt not in unseen])
+        restyled = Restyled.of(first, chat, settings.seed)
+        extra = [*restyled.copies, *(each.exchange for each in rated)]
+        untuned = states(network, sides(first + held) + extra)
+        start = Reading.of(first, untuned)
+        probe = fit_head(start, evidence, restyled, untuned, settings)
+
+        writing = remarks and (remarks, _discriminator(start, probe.head, remarks))
+        tuner = Tuner(network, chat, probe, evidence, writing or None, settings)
+        result, head = tuner.run(run, plan), tuner.head
+        del tuner
+        pooled = states(network, sides(first + held))
+        result |= {"votes": len(votes), "ratings": len(rated), "train": len(used)}
+        result |= {"validation": len(held)} | tally.summary() | {"kept": "tuned layers"}
 
         if held:
             before, after = Reading.of(held, untuned), Reading.of(held, pooled)
-            gains = before.losses(probe) - after.losses(head)
+            gains = before.losses(probe.head) - after.losses(head)
             result["tuning_gain"] = float(gains.mean())
-            if settings.keep == "tuned" or _clearly_positive(held, gains):
-                result |= _validation(held, after, head)
+            if settings.keep == "tuned" or remarks or _clearly_positive(held, gains):
+                result |= _validation(after, head)
             else:
                 notice(
-                    "Tuned layers were not clearly better on held-out prompts: keeping the head."
+                    "Tuned layers were not clearly better on held-out prompts: keeping the heads."
                 )
-                result |= _validation(held, before, probe) | {"kept": "head alone"}
+                result |= _validation(before, probe.head) | {"kept": "heads alone"}
                 del network
                 network = load_network(model, compute)
+                network.reads_middle = True
                 # Nothing is left to choose, so every vote can teach, the held-out ones too.
-                pooled = untuned | read_pairs(network, used[len(first) :])
-                head, penalty = fit_head(Reading.of(used + held, pooled))
+                pooled = untuned | states(network, [e for e in sides(used) if e not in untuned])
+                used, evidence = used + held, Evidence.of(used + held, rated)
+                probe = fit_head(Reading.of(used, pooled), evidence, restyled, pooled, settings)
+                head = probe.head
         else:
             notice("No prompt is held out, so this reward is unchecked. Try it with whyrl check.")
 
-        standardise(head, Reading.of(first + held, pooled))
+        reading = Reading.of(first + held, pooled)
+        standardise(head, reading)
+        _precedents(used, reading, head).save(run.folder)
         with atomically(run.folder / MODEL) as draft:
             save_network(network, chat, draft)
             head.save(draft)
-        return run.finish(result | {"head_penalty": penalty})
+            if remarks:
+                discriminator = _discriminator(Reading.of(first, pooled), head, remarks)
+                discriminator.save(draft)
+                said = [remark for pair in held for remark in remarks[pair]]
+                terms = dict(zip(reading.batch.exchanges, reading.terms(head), strict=True))
+                result["validation_discrimination"] = discrimination(discriminator, said, terms)
+        result |= {"head_penalty": probe.penalty} | _explained(reading, head, evidence)
+        signs = reward_signs(result, settings)
+        if remarks:
+            signs += writing_signs(
+                network, chat, reading.batch.exchanges, reading.terms(head).sum(1)
+            )
+        return run.finish(result | {"signs": signs})
 
 
-def _tune(
-    run: Run, network: Network, head: Head, plan: Sequence[Sequence[Pair]], settings: RewardSettings
-) -> Summary:
-    rate = learning_rate(settings, network, BASE_RATE)
-    learner = Learner([network.body, head.to(network.compute.device)], rate, settings.max_grad_norm)
-
-    def take(step: int) -> StepLog:
-        batch = PairBatch.of(plan[step - 1])
-
-        def score(pack: Pack) -> Tensor:
-            scores: Tensor = head(pool(network, pack), batch.characters[pack.members])
-            return scores
-
-        metrics = batch.metrics(batch.backward(network, score))
-        return StepLog(metrics | apply_update(learner, settings, step, len(plan)))
-
-    state = Progress({"reward": learner}, buffers=dict(head.named_buffers()))
-    result = take_steps(run, settings, len(plan), state, take)
-    merge_adapters(network)
-    head.cpu()
-    return result
+def _rated(settings: RewardSettings, chat: Chat, tally: Tally) -> list[Rated]:
+    if settings.ratings is None:
+        return []
+    lengths = LengthLimit(chat, settings, tally)
+    rows = read(ReadSettings(data=settings.ratings, bad_rows=settings.bad_rows), Rating, tally)
+    fitted = (lengths.fit([row], chat.exchanges(row, [row.response], end=False)) for row in rows)
+    return [Rated(row, each[0]) for row, each in zip(rows, fitted, strict=True) if each]
 
 
 def _first_pairs(pairs: list[Pair]) -> list[Pair]:
@@ -121,6 +152,26 @@ def _first_pairs(pairs: list[Pair]) -> list[Pair]:
     return pairs
 
 
+def _discriminator(reading: Reading, head: Head, remarks: Remarks) -> Discriminator:
+    terms = dict(zip(reading.batch.exchanges, reading.terms(head), strict=True))
+    return fit_discriminator(
+        head.names, [r for pair in reading.pairs for r in remarks[pair]], terms
+    )
+
+
+def _precedents(used: Sequence[Pair], reading: Reading, head: Head) -> Precedents:
+    rows = {
+        (pair.comparison.first.prompt, text): row
+        for pair, places in zip(reading.pairs, reading.batch.sides.tolist(), strict=True)
+        for text, row in zip(
+            (pair.comparison.first.a, pair.comparison.first.b), places, strict=True
+        )
+    }
+    return Precedents.of(
+        [pair.comparison for pair in used], rows, head.standard(reading.states)[:, 0]
+    )
+
+
 def _clearly_positive(pairs: Sequence[Pair], gains: Tensor) -> bool:
     """Whether the mean over prompts of the [C] gains is above its standard error."""
     by_prompt = defaultdict(list)
@@ -130,12 +181,29 @@ def _clearly_positive(pairs: Sequence[Pair], gains: Tensor) -> bool:
     return len(means) > 1 and fmean(means) > stdev(means) / len(means) ** 0.5
 
 
-def _validation(pairs: Sequence[Pair], reading: Reading, head: Head) -> Summary:
-    batch = reading.batch
-    paid = head.paid(reading.states, batch.tokens)
-    margins = batch.margins(paid + head.length(batch.characters)).tolist()
-    paid_margins = batch.margins(paid).tolist()
-    measured = accuracies([pair.comparison for pair in pairs], margins, paid_margins)
+def _leads(reading: Reading, head: Head) -> dict[str, list[float]]:
+    leads = reading.batch.margins(reading.terms(head, reading.batch.tokens))
+    return dict(zip(head.names, leads.T.tolist(), strict=True))
+
+
+def _validation(reading: Reading, head: Head) -> Summary:
+    comparisons = [pair.comparison for pair in reading.pairs]
+    leads = reading.batch.margins(reading.terms(head, reading.batch.tokens))
+    measured = accuracies(comparisons, leads.sum(1).tolist(), leads[:, :-2].sum(1).tolist())
+    aucs = reason_aucs(comparisons, _leads(reading, head))
     measured["loss"] = float(reading.losses(head).mean())
+    measured["reason_auc"] = fmean(aucs.values()) if aucs else None
     named = {f"validation_{name}": value for name, value in measured.items()}
     return {**named, "failed_check": failed_check(measured)}
+
+
+def _explained(reading: Reading, head: Head, evidence: Evidence) -> Summary:
+    share = other_share(_leads(reading, head))
+    if evidence.too_few:
+        notice(f"Dimensions with under {FEWEST} comparisons have no term: {evidence.too_few}.")
+    if not head.dimensions:
+        notice(
+            f"No dimension is cited, so only length and format have names, and {share or 0:.0%} of "
+            "the score is `other`. If the votes have written reasons, run whyrl dimensions."
+        )
+    return {"terms": head.names, "too_few_votes": evidence.too_few, "other_share": share}

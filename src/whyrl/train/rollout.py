@@ -14,7 +14,9 @@ from whyrl.engine.network import Network
 from whyrl.engine.packing import Ids, Pack
 from whyrl.engine.sampler import Draw, sample
 from whyrl.engine.tokens import Decoding
-from whyrl.rewards.terms import Reward, Sample, Score
+from whyrl.errors import RewardError
+from whyrl.rewards.mix import Reward, Score
+from whyrl.rewards.terms import Sample
 
 TRANSCRIPTS = 8
 
@@ -64,6 +66,14 @@ class Rollout:
         unfinished = torch.tensor([not draw.ended for draw in self.draws.each])
         return torch.tensor([s.paid for s in self.scores]) - unfinished_penalty * unfinished
 
+    def ledger(self, kl_price: float, unfinished_penalty: float) -> dict[str, float]:
+        """The mean of each line. They sum to the mean of what the responses' tokens receive."""
+        names = dict.fromkeys(name for score in self.scores for name in score.ledger)
+        lines = {name: fmean(s.ledger.get(name, 0) for s in self.scores) for name in names}
+        lines["kl"] = -kl_price * fmean(float(kl.sum()) for kl in self.kl)
+        lines["unfinished"] = -unfinished_penalty * fmean(not d.ended for d in self.draws.each)
+        return lines
+
     def metrics(self, reward: Reward) -> dict[str, float | None]:
         draws = self.draws.each
         metrics: dict[str, float | None] = {
@@ -92,6 +102,7 @@ class Rollout:
                 "ended": self.draws.each[i].ended,
                 "reward": self.scores[i].paid,
                 "terms": self.scores[i].terms,
+                "reason": self.scores[i].reason,
                 "kl": float(self.kl[i].sum()),
             }
             for i in (ranked[place] for place in places.tolist())
@@ -120,4 +131,9 @@ def collect(
         for (row, _), draw in zip(prompts, draws.each, strict=True)
     ]
     kl = [ours[member] - theirs[member] for member in members]
-    return Rollout(draws, samples, reward(samples), [theirs[member] for member in members], kl)
+    scores = reward(samples)
+    if 2 * sum(score.unreadable for score in scores) > len(scores):
+        raise RewardError(
+            "Most of the judge's replies cannot be read. Mend it, then run this again."
+        )
+    return Rollout(draws, samples, scores, [theirs[member] for member in members], kl)

@@ -1,0 +1,55 @@
+"""A vote's reason speaks of a pair. This finds what it says of each response."""
+
+import re
+
+from whyrl.data.rows import Vote
+from whyrl.data.words import HAN, is_chinese
+
+DRAFTED = "reason_by"
+"""The column that names the model that drafted a vote's reason and dimensions."""
+
+_NOUN = "(?i:argument|arguement|arg|response|answer|reply|option|model|summary|one)"
+_MENTION = re.compile(
+    rf"\b(?:(?i:a|{_NOUN} ?#?)(?P<number>[12])|{_NOUN} (?P<word>(?i:one|two|a|b))"
+    rf"|(?i:the )?(?P<place>(?i:first|second)) {_NOUN})\b"
+    # A capital A that opens a sentence is an article, unless a verb follows.
+    rf"|(?:回答|答案|回复|模型)?(?<![A-Za-z])(?P<letter>B|A(?='s|[,.{HAN}]|$| [{HAN}]| \w+s(?:n't)?\b))"
+    r"(?![A-Za-z\d])|(?:回答|答案|回复)(?P<digit>[12])"
+)
+_BREAK = r"(?:[\s.,;:!?，。；！？]|\b(?:while|whereas|but|and|because)\b|而|但是?)*"
+_OPENS = re.compile(r"(?:^|[.,;:!?，。；！？]|\b(?:while|whereas|but|and)|而|但是?)\s*$", re.I)
+_TAIL = re.compile(rf"{_BREAK}$", re.I)
+_FIRST = {"1", "a", "one", "first"}
+
+
+def by_a_person(vote: Vote) -> bool:
+    return vote.reason is not None and not vote.own.get(DRAFTED)
+
+
+def about_each_side(vote: Vote) -> dict[str, str]:
+    """Sentences that call their response "it". Words that name no side are about the winner."""
+    if not vote.reason or vote.choice not in ("a", "b"):
+        return {}
+    reason = vote.reason[:1000]
+    it, other = ("它", "另一个") if is_chinese(reason) else ("it", "the other")
+    said = {"a": "", "b": ""}
+    subject: str = vote.choice
+    end = 0
+    for mention in _MENTION.finditer(reason):
+        side = "a" if mention[mention.lastgroup or 0].lower() in _FIRST else "b"
+        before, end = reason[end : mention.start()], mention.end()
+        said[subject] += before
+        if _OPENS.search(before[-12:]) and (
+            before.strip() or not mention.start() or side != subject
+        ):
+            subject = side
+        said[subject] += it if side == subject else other
+    said[subject] += reason[end:]
+    tidied = {side: _sentence(said[side]) for side in "ab"}
+    return {side: text for side, text in tidied.items() if len(text.removeprefix("It")) > 2}
+
+
+def _sentence(words: str) -> str:
+    text = _TAIL.sub("", " ".join(words.split()))
+    text = re.sub(r"\bit's\b", "its", text) if text.startswith("it's") else text
+    return text[:1].upper() + text[1:] + ("。" if is_chinese(text) else ".")

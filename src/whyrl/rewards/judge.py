@@ -1,0 +1,127 @@
+"""A prompted model as a reward: a local one, or one behind an OpenAI-compatible endpoint."""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from whyrl.data.rows import Row
+from whyrl.endpoints.cache import ReplyCache
+from whyrl.endpoints.client import Endpoint
+from whyrl.engine.chat import Chat
+from whyrl.engine.device import Compute
+from whyrl.engine.locate import locate
+from whyrl.engine.network import Network
+from whyrl.engine.sampler import sample
+from whyrl.engine.tokens import Decoding
+from whyrl.engine.weights import load_network
+from whyrl.rewards.rubric import HIGHEST, LOWEST, Preference, Rubric
+from whyrl.rewards.terms import Marks, Sample
+from whyrl.settings.base import read_model
+
+ASKED_AT_ONCE = 32
+"""A failure loses at most so many replies."""
+
+Reading = TypeVar("Reading")
+
+
+class JudgeFile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    model: str
+    rubric: dict[str, str] = Field(min_length=1)
+    endpoint: str | None = Field(default=None, pattern=r"^https?://[^\s/]+\S*$")
+    key_variable: str | None = None
+    columns: tuple[str, ...] = ()
+    max_tokens: int = Field(default=200, gt=0)
+    timeout: float = Field(default=60, gt=0)
+    retries: int = Field(default=4, ge=0)
+    parallel: int = Field(default=4, gt=0)
+
+    @model_validator(mode="after")
+    def _names_are_free(self) -> Self:
+        if any(name.lower() == "reason" for name in self.rubric):
+            raise ValueError("a point cannot be called reason")
+        return self
+
+
+class Judge:
+    """Each point of the rubric is a term. Their sum runs from -1 to 1."""
+
+    def __init__(self, path: Path, compute: Compute) -> None:
+        self.file = file = read_model(path, JudgeFile)
+        self.rubric = Rubric(file.rubric, file.columns)
+        self.terms = dict.fromkeys(file.rubric, True)
+        self._ask: Callable[[Sequence[str]], list[str]]
+        if file.endpoint:
+            limits = file.timeout, file.retries, file.parallel, file.max_tokens
+            self._ask = Endpoint(file.endpoint, file.model, file.key_variable, *limits)
+            self._speaker = f"{file.endpoint} {file.model} {file.max_tokens}"
+        else:
+            self._ask = local = _LocalModel(Chat(locate(file.model)), compute, file.max_tokens)
+            self._speaker = f"{local.chat.model.fingerprint()} {file.max_tokens}"
+        self._cache = ReplyCache(path.expanduser().with_suffix(".cache"), self._speaker)
+
+    def room(self, sample: Sample) -> float:
+        return math.inf
+
+    def fingerprint(self) -> dict[str, str]:
+        described = f"{self.file.model} {self.rubric}"
+        return {"reward": hashlib.sha256(described.encode()).hexdigest()}
+
+    def __call__(self, samples: Sequence[Sample]) -> list[Marks]:
+        questions = [self.rubric.ask_grades(sample.row, sample.response) for sample in samples]
+        middle, reach = (HIGHEST + LOWEST) / 2, (HIGHEST - LOWEST) / 2 * len(self.terms)
+        return [
+            Marks(
+                {n: (g - middle) / reach for n, g in grades.by_name.items()}, reason=grades.reason
+            )
+            if grades
+            else Marks(dict.fromkeys(self.terms), unreadable=True)
+            for grades in self._answers(questions, self.rubric.read_grades)
+        ]
+
+    def both_orders(
+        self, pairs: Sequence[tuple[Row, str, str]]
+    ) -> list[tuple[Preference | None, Preference | None]]:
+        """What it prefers as each pair stands, and with its responses changed over."""
+        ask = self.rubric.ask_preference
+        questions = [each for row, a, b in pairs for each in (ask(row, a, b), ask(row, b, a))]
+        answers = self._answers(questions, self.rubric.read_preference)
+        return list(zip(answers[::2], answers[1::2], strict=True))
+
+    def _answers(
+        self, questions: list[str], read: Callable[[str], Reading | None]
+    ) -> list[Reading | None]:
+        """An unreadable reply is not cached, so that it is asked for again next time."""
+        replies = self._cache.get(questions)
+        missing = [question for question in dict.fromkeys(questions) if question not in replies]
+        for start in range(0, len(missing), ASKED_AT_ONCE):
+            batch = missing[start : start + ASKED_AT_ONCE]
+            fresh = dict(zip(batch, self._ask(batch), strict=True))
+            self._cache.put({question: reply for question, reply in fresh.items() if read(reply)})
+            replies |= fresh
+        return [read(replies[question]) for question in questions]
+
+
+class _LocalModel:
+    def __init__(self, chat: Chat, compute: Compute, max_tokens: int) -> None:
+        self.chat, self.compute, self.max_tokens = chat, compute, max_tokens
+
+    @cached_property
+    def network(self) -> Network:
+        return load_network(self.chat.model, self.compute)
+
+    def __call__(self, questions: Sequence[str]) -> list[str]:
+        """A question that is too long for the model has an empty reply."""
+        prompts = [self.chat.prompt(Row(where="the judge", prompt=each)) for each in questions]
+        room = (self.chat.model.context or math.inf) - self.max_tokens
+        fitting = [prompt for prompt in prompts if len(prompt) <= room]
+        greedy = Decoding(self.max_tokens, top_k=1, stops=self.chat.stops)
+        draws = sample(self.network, fitting, greedy, seed=0)
+        replies = {draw.exchange.prompt: self.chat.decode(draw.exchange.response) for draw in draws}
+        return [replies.get(prompt, "") for prompt in prompts]

@@ -1,0 +1,167 @@
+"""A reward as the exact sum of its scorers' terms, and the ledger of what RL is paid for them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+from whyrl.errors import InputError, RewardError
+from whyrl.rewards.terms import Marks, Sample, Scorer
+from whyrl.settings.models import PaymentSettings
+
+LEDGER_LINES = ("uncertainty", "discount", "unreadable", "kl", "unfinished")
+"""With `cap:NAME`, the lines that are not terms."""
+
+
+@dataclass(frozen=True)
+class Term:
+    scorer: Scorer
+    key: str
+    """The scorer's own name for it."""
+    weight: float
+    paid: bool
+    cap: float = math.inf
+    allowed: bool = True
+
+
+@dataclass(frozen=True)
+class Score:
+    score: float
+    paid: float
+    terms: dict[str, float]
+    """Weighted, and they sum to `score`. A term that does not apply is absent."""
+    reason: str
+    deciding: str | None = None
+    """The paid term that gave the most."""
+    uncertainty: float | None = None
+    ledger: dict[str, float] = field(default_factory=dict)
+    """The paid terms and what was taken off them. They sum to `paid`."""
+    unreadable: bool = False
+
+
+Verifier = Callable[[Sequence[Sample], Sequence[Score]], Sequence[bool]]
+"""Whether the reason that is written for each sample fits its score."""
+
+
+@dataclass(frozen=True)
+class Reward:
+    scorers: Sequence[tuple[Scorer, float]]
+    terms: dict[str, Term]
+    payment: PaymentSettings
+    verifier: Verifier | None = None
+
+    @classmethod
+    def of(
+        cls, scorers: Sequence[tuple[Scorer, float]], payment: PaymentSettings | None = None
+    ) -> "Reward":
+        payment = payment or PaymentSettings()
+        terms: dict[str, Term] = {}
+        for scorer, weight in scorers:
+            for key, paid in scorer.terms.items():
+                name, number = key, 1
+                while name in terms or name in LEDGER_LINES:
+                    name = f"{key}_{(number := number + 1)}"
+                terms[name] = Term(scorer, key, weight, paid)
+        return cls(scorers, _adjusted(terms, payment), payment)
+
+    def room(self, sample: Sample) -> float:
+        return min(scorer.room(sample) for scorer, _ in self.scorers)
+
+    def fingerprint(self) -> dict[str, str]:
+        each = [scorer.fingerprint() for scorer, _ in self.scorers]
+        keys = sorted({key for own in each for key in own})
+        return {key: " + ".join(own[key] for own in each if key in own) for key in keys}
+
+    def __call__(self, samples: Sequence[Sample]) -> list[Score]:
+        marks = zip(*(scorer(samples) for scorer, _ in self.scorers), strict=True)
+        scores = [self._add_up(*each) for each in zip(samples, marks, strict=True)]
+        earning = [place for place, score in enumerate(scores) if score.paid > 0]
+        suspect = {place for place in earning if self._is_disallowed(scores[place])}
+        if self.verifier and (rest := [place for place in earning if place not in suspect]):
+            fits = self.verifier([samples[p] for p in rest], [scores[p] for p in rest])
+            suspect |= {place for place, fit in zip(rest, fits, strict=True) if not fit}
+        for place in suspect:
+            score = scores[place]
+            ledger = score.ledger | {"discount": -self.payment.discount * score.paid}
+            scores[place] = replace(score, ledger=ledger, paid=math.fsum(ledger.values()))
+        return scores
+
+    def _add_up(self, sample: Sample, marks: Sequence[Marks]) -> Score:
+        by_scorer = {id(scorer): own for (scorer, _), own in zip(self.scorers, marks, strict=True)}
+        terms = {}
+        for name, term in self.terms.items():
+            if (value := by_scorer[id(term.scorer)].terms[term.key]) is not None:
+                if not math.isfinite(value):
+                    raise RewardError(f"{name} gave {value} for {sample}. Mend that reward.")
+                terms[name] = term.weight * value
+        weighted = list(zip((weight for _, weight in self.scorers), marks, strict=True))
+        unread = [abs(weight) for weight, own in weighted if own.unreadable]
+        if not terms and not unread:
+            raise RewardError(f"Every term gave None for {sample}. One must give a number.")
+        paid = {name: value for name, value in terms.items() if self.terms[name].paid}
+        excess = {name: value - self.terms[name].cap for name, value in paid.items()}
+        ledger = paid | {f"cap:{name}": -over for name, over in excess.items() if over > 0}
+        if unread:
+            ledger["unreadable"] = -sum(unread)
+        doubts = [w * own.uncertainty for w, own in weighted if own.uncertainty is not None]
+        uncertainty = math.hypot(*doubts) if doubts else None
+        if uncertainty and self.payment.pessimism:
+            ledger["uncertainty"] = -self.payment.pessimism * uncertainty
+        written = next((own.reason for own in marks if own.reason), None)
+        return Score(
+            score=math.fsum(terms.values()),
+            paid=math.fsum(ledger.values()),
+            terms=terms,
+            reason="The judge's reply cannot be read."
+            if unread
+            else written or self.read_off(terms),
+            deciding=max(paid, key=paid.__getitem__, default=None),
+            uncertainty=uncertainty,
+            ledger=ledger,
+            unreadable=bool(unread),
+        )
+
+    def _is_disallowed(self, score: Score) -> bool:
+        """Whether a disallowed term, even an unpaid one, gave more than any that is paid."""
+        rivals = [n for n in score.terms if self.terms[n].paid or not self.terms[n].allowed]
+        return bool(rivals) and not self.terms[max(rivals, key=score.terms.__getitem__)].allowed
+
+    def read_off(self, terms: Mapping[str, float]) -> str:
+        """A sentence that cannot disagree with these terms, or with these leads of one response."""
+
+        def listed(sign: int) -> str:
+            names = sorted(
+                (n for n in terms if sign * terms[n] > 0), key=lambda n: -sign * terms[n]
+            )
+            unpaid = {name: "" if self.terms[name].paid else ", not paid" for name in names}
+            return " and ".join(f"{n} ({terms[n]:+.2f}{unpaid[n]})" for n in names[:2])
+
+        parts = [
+            f"{verb} on {names}"
+            for verb, names in (("gains", listed(1)), ("loses", listed(-1)))
+            if names
+        ]
+        if math.fsum(terms.values()) < 0:
+            parts.reverse()
+        return f"It {', but '.join(parts)}." if parts else "No term moves it."
+
+
+def _adjusted(terms: dict[str, Term], payment: PaymentSettings) -> dict[str, Term]:
+    def find(name: str) -> Term:
+        if name not in terms:
+            nearest = get_close_matches(name, terms, n=1, cutoff=0)[0]
+            raise InputError(
+                f"The reward has no term {name!r}, only {list(terms)}. Try {nearest!r}."
+            )
+        return terms[name]
+
+    for name, factor in payment.term_weight:
+        terms[name] = replace(find(name), weight=find(name).weight * factor)
+    for name, cap in payment.cap:
+        terms[name] = replace(find(name), cap=cap)
+    for names, paid in ((payment.pay, True), (payment.unpaid, False)):
+        terms |= {name: replace(find(name), paid=paid) for name in names}
+    terms |= {name: replace(find(name), allowed=False) for name in payment.disallow}
+    if not any(term.paid for term in terms.values()):
+        raise InputError("No term is paid. Give --unpaid fewer terms.")
+    return terms

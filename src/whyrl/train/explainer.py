@@ -1,0 +1,80 @@
+"""`whyrl explainer`: a model that writes reasons for an existing reward, which stays as it is."""
+
+import random
+
+import torch
+
+from whyrl.data.reader import read
+from whyrl.data.rows import Vote
+from whyrl.data.splits import hold_out
+from whyrl.data.tally import Tally
+from whyrl.engine.chat import Chat
+from whyrl.engine.device import choose_compute
+from whyrl.engine.learner import Learner
+from whyrl.engine.locate import locate
+from whyrl.engine.weights import load_network, save_network, trainable
+from whyrl.errors import InputError
+from whyrl.files import atomically
+from whyrl.rewards.scoring import score_texts
+from whyrl.rewards.sources import find_reward
+from whyrl.runs.folder import MODEL, Summary
+from whyrl.settings.training import ExplainerSettings
+from whyrl.train.loop import Progress, StepLog, plan_batches, take_steps, training_run
+from whyrl.train.pairs import Pair, make_pairs
+from whyrl.train.rates import apply_update, learning_rate
+from whyrl.train.reading import sides
+from whyrl.train.writing import (
+    discrimination,
+    fit_discriminator,
+    gather_remarks,
+    writing_loss,
+    writing_signs,
+)
+
+BASE_RATE = 5e-5
+
+
+def train_explainer(settings: ExplainerSettings) -> Summary:
+    votes = read(settings, Vote, tally := Tally())
+    model, compute = locate(settings.model), choose_compute(settings)
+    chat, reward = Chat(model), find_reward(settings, votes, compute)
+    remarks = gather_remarks(make_pairs(votes, chat, settings, tally, end=False))
+    pairs = [pair for pair, own in remarks.items() if own]
+    train, held = hold_out(pairs, Pair.prompt, settings.validation, settings.seed)
+    plan = plan_batches(train, Pair.prompt, settings.batch_size, settings)
+
+    inputs = reward.fingerprint()
+    with training_run("explainer", settings, votes, model, len(plan), tally, **inputs) as run:
+        if finished := run.summary():
+            return finished
+        texts = [(v, text) for v in (p.comparison.first for p in pairs) for text in (v.a, v.b)]
+        scores = dict(zip(sides(pairs), score_texts(reward, texts, settings.overlong), strict=True))
+        names = list(reward.terms)
+        del reward
+        terms = {e: torch.tensor([s.terms.get(n, 0.0) for n in names]) for e, s in scores.items()}
+        # A reason for a choice that the reward would not make does not explain the reward.
+        agreed = {
+            pair: [r for r in own if (scores[r.about].score > scores[r.rival].score) == r.praise]
+            for pair, own in remarks.items()
+        }
+        if not (said := [remark for pair in train for remark in agreed[pair]]):
+            raise InputError("The reward agrees with no vote that has a reason. Check --reward.")
+        network = trainable(load_network(model, compute), settings.train_layers, settings.lora_rank)
+        rate = learning_rate(settings, network, BASE_RATE)
+        learner = Learner([network.model], rate, settings.max_grad_norm)
+
+        def take(step: int) -> StepLog:
+            own = [remark for pair in plan[step - 1] for remark in agreed[pair]] or said
+            loss = writing_loss(network, chat, own, random.Random(f"{settings.seed} {step}"), 1)
+            return StepLog({"loss": loss} | apply_update(learner, settings, step, len(plan)))
+
+        result = take_steps(run, settings, len(plan), Progress({"explainer": learner}), take)
+        discriminator = fit_discriminator(names, said, terms)
+        with atomically(run.folder / MODEL) as draft:
+            save_network(network, chat, draft)
+            discriminator.save(draft)
+        unseen = [remark for pair in held for remark in remarks[pair]]
+        checked = {"validation_discrimination": discrimination(discriminator, unseen, terms)}
+        totals = torch.tensor([score.score for score in scores.values()])
+        signs = {"signs": writing_signs(network, chat, list(scores), totals)}
+        return run.finish(result | {"reasons": len(said)} | tally.summary() | checked | signs)

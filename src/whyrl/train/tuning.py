@@ -1,0 +1,111 @@
+"""The steps of `whyrl reward`: the top layers and the heads learn together."""
+
+import copy
+import random
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from whyrl.engine.chat import Chat
+from whyrl.engine.learner import Learner
+from whyrl.engine.network import Network
+from whyrl.engine.packing import Pack
+from whyrl.engine.weights import merge_adapters
+from whyrl.rewards.consistency import Discriminator
+from whyrl.rewards.head import Head, pool
+from whyrl.runs.folder import Run, Summary
+from whyrl.settings.training import RewardSettings
+from whyrl.train.evidence import Evidence, citation_losses
+from whyrl.train.loop import Progress, StepLog, take_steps
+from whyrl.train.pairs import Pair, PairBatch
+from whyrl.train.probe import Probe
+from whyrl.train.rates import apply_update, learning_rate
+from whyrl.train.writing import Remarks, consistency_losses, writing_loss
+
+BASE_RATE = 2e-5
+FIRST_BALANCE = 0.15
+"""About a choice's loss over a token's, before either has been seen."""
+
+
+class Tuner:
+    def __init__(
+        self,
+        network: Network,
+        chat: Chat,
+        probe: Probe,
+        evidence: Evidence,
+        writing: tuple[Remarks, Discriminator] | None,
+        settings: RewardSettings,
+    ) -> None:
+        self.network, self.chat, self.probe, self.evidence = network, chat, probe, evidence
+        self.writing, self.settings = writing, settings
+        self.head: Head = copy.deepcopy(probe.head).to(network.compute.device)
+        modules: list[nn.Module] = [network.model if writing else network.body, self.head]
+        rate = learning_rate(settings, network, BASE_RATE)
+        learners = {"reward": Learner(modules, rate, settings.max_grad_norm)}
+        if writing:
+            learners["discriminator"] = Learner([writing[1]], rate, settings.max_grad_norm)
+        self.state = Progress(learners, {"balance": FIRST_BALANCE}, dict(self.head.named_buffers()))
+
+    def run(self, run: Run, plan: Sequence[Sequence[Pair]]) -> Summary:
+        def take(step: int) -> StepLog:
+            metrics = self.gradient(plan[step - 1], step)
+            for learner in reversed(self.state.learners.values()):
+                metrics |= apply_update(learner, self.settings, step, len(plan))
+            return StepLog(metrics)
+
+        result = take_steps(run, self.settings, len(plan), self.state, take)
+        merge_adapters(self.network)
+        self.head.cpu()
+        return result
+
+    def gradient(self, pairs: Sequence[Pair], step: int) -> dict[str, float | None]:
+        batch, head = PairBatch.of(pairs), self.head
+        extras = {"citation_loss": 0.0, "consistency_loss": 0.0}
+
+        def score(pack: Pack) -> Tensor:
+            terms: Tensor = head(pool(self.network, pack, head.gated), batch.styles[pack.members])
+            return terms
+
+        def beyond_choices(terms: Tensor, here: Tensor) -> Tensor:
+            own = [pair for pair, taken in zip(pairs, here.tolist(), strict=True) if taken]
+            parts = {
+                "citation_loss": self._citations(own, batch.margins(terms)[here]),
+                "consistency_loss": self._consistency(own, batch, terms),
+            }
+            for name, part in parts.items():
+                extras[name] += part.item() / len(pairs)
+            return torch.stack(list(parts.values())).sum()
+
+        metrics = batch.metrics(batch.backward(self.network, score, beyond_choices))
+        self.probe.shifts.penalty(head.weight.sum(0, keepdim=True)).backward()
+        if self.writing:
+            said = [remark for pair in pairs for remark in self.writing[0][pair]]
+            notes, rng = self.state.notes, random.Random(f"{self.settings.seed} {step}")
+            scale = self.settings.reason_weight * notes["balance"]
+            if loss := writing_loss(self.network, self.chat, said, rng, scale):
+                # Each loss then pulls in proportion to its weight, whatever its own size.
+                notes["balance"] += 0.1 * ((metrics["loss"] or 0) / loss - notes["balance"])
+            metrics["writing_loss"] = loss
+        return metrics | {name: value for name, value in extras.items() if value}
+
+    def _citations(self, pairs: Sequence[Pair], leads: Tensor) -> Tensor:
+        """The mean over dimensions, summed over the pairs."""
+        count = len(self.evidence.dimensions)
+        if not count:
+            return torch.zeros(())
+        cited = torch.stack([self.evidence.citations[pair] for pair in pairs])
+        logits = leads[:, :count] * self.probe.citation_scale
+        return citation_losses(logits, self.probe.citation_bias, cited).sum() / count
+
+    def _consistency(self, pairs: Sequence[Pair], batch: PairBatch, terms: Tensor) -> Tensor:
+        """The mean over reasons, for each of the pairs."""
+        said = (
+            [remark for pair in pairs for remark in self.writing[0][pair]] if self.writing else []
+        )
+        if not (self.writing and said):
+            return torch.zeros(())
+        by_response = dict(zip(batch.exchanges, terms, strict=True))
+        losses = consistency_losses(self.writing[1], said, by_response)
+        return self.settings.consistency_weight * len(pairs) * losses.mean()
