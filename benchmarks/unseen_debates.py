@@ -59,7 +59,9 @@ def probe(train: list[Pair], test: list[Pair], states: Pooled) -> dict[str, floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="folder with debates-train.jsonl.gz")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="folder with debates-train.jsonl.gz"
+    )
     data = parser.parse_args().data / "debates-train.jsonl.gz"
     settings, chat = RewardSettings(model=MODEL, data=data, out=""), Chat(locate(MODEL))
     pairs = make_pairs(read(settings, Vote, Tally()), chat, settings, Tally(), end=False)
@@ -76,7 +78,9 @@ def main() -> None:
         seen = {pair.prompt() for pair in train}
         kept = [i for i, copy in enumerate(edited.copies) if copy.prompt in seen]
         restyled = Restyled(*([each[i] for i in kept] for each in vars(edited).values()))
-        fitted = fit_head(Reading.of(train, pooled), Evidence.of(train, []), restyled, pooled, settings)
+        fitted = fit_head(
+            Reading.of(train, pooled), Evidence.of(train, []), restyled, pooled, settings
+        )
         held, comparisons = Reading.of(test, pooled), [pair.comparison for pair in test]
         leads = held.batch.margins(held.terms(fitted.head, held.batch.tokens))
         ours = accuracies(comparisons, leads.sum(1).tolist(), leads[:, :-2].sum(1).tolist())

@@ -28,3 +28,11 @@ def reward_run(model, tmp_path_factory, cpu_in_float32):
     out = tmp_path_factory.mktemp("reward")
     whyrl.reward(model=model, data=tiny.votes(400), out=out, keep="tuned", train_layers=1)
     return out
+
+
+@pytest.fixture(scope="session")
+def named_run(model, tmp_path_factory, cpu_in_float32):
+    """A reward with the terms tone and weather."""
+    out = tmp_path_factory.mktemp("named")
+    whyrl.reward(model=model, data=tiny.reasoned_votes(), out=out)
+    return out

@@ -142,6 +142,24 @@ def votes(count=160, seed=0):
     return rows
 
 
+def reasoned_votes(count=600, seed=0):
+    """Half of the voters want more "good" (tone), and half more "sun" (weather)."""
+    rng = random.Random(seed)
+    tastes = [
+        ("tone", "good", "{} is good, {} is bad"),
+        ("weather", "sun", "{} is sun, {} is rain"),
+    ]
+    rows = []
+    while len(rows) < count:
+        a, b = phrase(rng, 5), phrase(rng, 5)
+        name, word, reason = rng.choice(tastes)
+        if lead := a.count(word) - b.count(word):
+            said = reason.format(*(("A1", "A2") if lead > 0 else ("A2", "A1")))
+            vote = {"prompt": f"Say {len(rows) % 20}", "a": a, "b": b, "choice": "ab"[lead < 0]}
+            rows.append(vote | {"dimensions": [name], "reason": said})
+    return rows
+
+
 def letters(completions, **_):
     """A reward that a random model can climb: the share of characters that are letters a to z."""
     return [sum("a" <= c <= "z" for c in text) / max(len(text), 1) for text in completions]

@@ -13,7 +13,8 @@ _MENTION = re.compile(
     rf"\b(?:(?i:a|{_NOUN} ?#?)(?P<number>[12])|{_NOUN} (?P<word>(?i:one|two|a|b))"
     rf"|(?i:the )?(?P<place>(?i:first|second)) {_NOUN})\b"
     # A capital A that opens a sentence is an article, unless a verb follows.
-    rf"|(?:回答|答案|回复|模型)?(?<![A-Za-z])(?P<letter>B|A(?='s|[,.{HAN}]|$| [{HAN}]| \w+s(?:n't)?\b))"
+    r"|(?:回答|答案|回复|模型)?(?<![A-Za-z])"
+    rf"(?P<letter>B|A(?='s|[,.{HAN}]|$| [{HAN}]| \w+s(?:n't)?\b))"
     r"(?![A-Za-z\d])|(?:回答|答案|回复)(?P<digit>[12])"
 )
 _BREAK = r"(?:[\s.,;:!?，。；！？]|\b(?:while|whereas|but|and|because)\b|而|但是?)*"

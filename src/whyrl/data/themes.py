@@ -1,9 +1,10 @@
 """`whyrl dimensions`: the themes in people's written reasons, as groups of words."""
 
 import re
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ _EMPTY = ENGLISH_STOP_WORDS - {"detail", "full", "empty"} | set(
         r"\w+",
         "argument arguement response answer reply option model better good best worse bad make "
         "makes just doesn does did didn don isn really say says said gives give given provides "
-        "provide uses use actually seems like bit lot way think person people convincing point",
+        "provide uses use actually seems like bit lot way think person people convincing point "
+        "goes thing state present offer",
     )
 )
 _EMPTY_CHINESE = re.compile(
@@ -43,7 +45,7 @@ _EMPTY_CHINESE = re.compile(
 )
 _HEADER = """\
 # Rename a dimension by changing its name. Merge two by giving them the same name.
-# A vote cites a dimension if its reason has one of the words, or an English word that starts with one.
+# A reason cites a dimension if it has one of the words, or an English word that starts with one.
 # Add and remove words freely. Only name and words are read by whyrl reward --dimensions.
 
 """
@@ -98,14 +100,26 @@ def themes(votes: Sequence[Vote], count: int) -> list[Dimension]:
     documents = [[s for vote in c.votes for s in stems[id(vote)]] for c in compare(votes)]
     table = TfidfVectorizer(analyzer=list, vocabulary=general, binary=True).fit_transform(documents)
     factors = NMF(min(count, *table.shape), init="nndsvd", max_iter=1000, random_state=0)
-    weights = factors.fit(table).components_
+    with warnings.catch_warnings(action="ignore"):  # A few reasons fit exactly, which NMF minds.
+        weights = factors.fit(table).components_
     spellings = Counter(word for vote in votes for word in words(vote.reason or ""))
-    usual = {word[:STEM]: word for word, _ in reversed(spellings.most_common())}
+    forms: dict[str, list[str]] = defaultdict(list)
+    for word, uses in spellings.most_common():
+        if not (kin := forms[word[:STEM]]) or 10 * uses >= spellings[kin[0]]:
+            kin.append(word)
+
+    def spelled(stem: str) -> str:
+        """As much of the word as its usual forms share."""
+        letters = takewhile(lambda each: len(set(each)) == 1, zip(*forms[stem], strict=False))
+        return "".join(each[0] for each in letters) or stem
+
     found = []
     for theme, own in enumerate(weights):
         mine = (weights.argmax(0) == theme) & (own > WEAKEST_WORD * own.max())
         if chosen := [general[i] for i in np.argsort(-own) if mine[i]][:MOST_WORDS]:
-            found.append(Dimension(name=usual.get(chosen[0], chosen[0]), words=chosen))
+            found.append(
+                Dimension(name=[*forms[chosen[0]], chosen[0]][0], words=list(map(spelled, chosen)))
+            )
     return found
 
 

@@ -1,1 +1,1 @@
-"""Models behind an OpenAI-compatible server. No text leaves the machine unless the user names one."""
+"""Models behind an OpenAI-compatible server that the user names."""

@@ -66,7 +66,7 @@ class Network:
 
     @property
     def middle(self) -> int:
-        """Two thirds of the way up, states still hold what the last layers trade for the next token."""
+        """Here states still hold some meaning that the last layers trade for the next token."""
         return 2 * len(self.layers) // 3
 
     def final(self, pack: Pack) -> Tensor:

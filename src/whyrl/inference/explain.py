@@ -88,7 +88,7 @@ def _pair(scoring: Scoring, a: Record, b: Record) -> Record:
 def _sentences(
     scoring: Scoring, samples: Sequence[Sample], scores: Sequence[Score], count: int
 ) -> list[list[Record]]:
-    """Those whose removal moves each response's paid reward the most, and the term that it moves."""
+    """Those whose removal most moves each response's paid reward, and the term that moves."""
     without = []
     for place, sample in enumerate(samples):
         each = sentences(sample.response) if count and not scores[place].unreadable else []

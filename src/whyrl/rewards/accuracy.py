@@ -46,7 +46,7 @@ def cited(comparison: Comparison) -> set[str]:
 def reason_aucs(
     comparisons: Sequence[Comparison], term_margins: Mapping[str, Sequence[float]]
 ) -> dict[str, float]:
-    """For each term that some votes cite: how well its lead for the winner predicts that they do."""
+    """For each term that votes cite: how well its lead for the winner predicts that they do."""
     citations = list(map(cited, comparisons))
     areas = {}
     for name, margins in term_margins.items():

@@ -19,7 +19,7 @@ BUCKETS = 1 << 14
 PENALTY = 2e-5
 
 Bags = tuple[Tensor, Tensor, Tensor]
-"""The buckets of some reasons' words end to end, where each reason starts, and each word's weight."""
+"""The buckets of some reasons' words, where each reason starts, and each word's weight."""
 
 
 def bags(reasons: Sequence[str]) -> Bags:
@@ -50,8 +50,10 @@ class Discriminator(nn.Module):
         return (claims * torch.cat([standard, standard.sum(-1, keepdim=True)], -1)).sum(-1)
 
     def loss(self, reasons: Bags, own: Tensor, rival: Tensor) -> Tensor:
-        """[N] losses. A reason fits its `own` response's [N, K] terms. It does not fit its `rival`'s,
-        which puts a winner's reason on a loser, nor those of another vote's response."""
+        """[N] losses. A reason fits the [N, K] terms of its `own` response.
+
+        It does not fit its `rival`'s, which puts a winner's reason on a loser, or another vote's.
+        """
         logits = self(reasons, torch.stack([own, rival, own.roll(len(own) // 2, 0)]))
         return softplus(-logits[0]) + softplus(logits[1:]).mean(0)
 

@@ -25,7 +25,7 @@ FAILED_CHECKS = "failed-checks.json"
 
 
 class RewardModel:
-    """Voters favour length and markup. Fitted apart, those predict votes and earn the policy nothing."""
+    """Voters favour length and markup. Fitted apart, those predict votes and are not paid."""
 
     def __init__(
         self, model: Located, compute: Compute, beside: Callable[[], Network | None] = lambda: None

@@ -1,4 +1,4 @@
-"""What a reward run remembers of its votes: their prompts, and what people said of each response."""
+"""What a reward run keeps of its votes: their prompts, and what people said of each response."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ class Precedents:
     prompts: list[str]
     """Hashes of the prompts that were trained on."""
     remarks: list[dict[str, Any]]
-    """Each has `reason`, `praise`, the vote's `line`, and `state`, its response's row in `states`."""
+    """Each has `reason`, `praise`, the vote's `line`, and `state`, a row of `states`."""
     states: Tensor
     """[R, W], standardised."""
 

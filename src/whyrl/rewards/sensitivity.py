@@ -89,20 +89,11 @@ def sensitivity(
             groups[each.name].append((each, before, after))
     paid_spread = pstdev(each.paid for each in usual) or 1
     names = dict.fromkeys(name for each in usual for name in each.terms)
-    spreads = {name: pstdev(each.terms.get(name, 0) for each in usual) for name in names}
     found = []
     for name, own in groups.items():
         changes = [(after.paid - before.paid) / paid_spread for _, before, after in own]
-        moved = {
-            term: abs(
-                fmean(
-                    after.terms.get(term, 0) - before.terms.get(term, 0) for _, before, after in own
-                )
-            )
-            / spread
-            for term, spread in spreads.items()
-            if spread > 1e-9
-        }
+        pairs = [(before.terms, after.terms) for _, before, after in own]
+        moved = {n: abs(fmean(new.get(n, 0) - old.get(n, 0) for old, new in pairs)) for n in names}
         most = max(moved, key=moved.__getitem__) if any(moved.values()) else None
         expected = sorted({term for each, _, _ in own for term in each.expected if term in moved})
         found.append(

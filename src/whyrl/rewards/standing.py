@@ -70,7 +70,7 @@ def by_category(scored: Sequence[Scored]) -> dict[str, Record]:
 
 
 def beside_people(scored: Sequence[Scored], is_expert: Callable[[Vote], bool]) -> Record:
-    """Of the votes that chose a side. One voter is the fair rival: a majority is easier to predict."""
+    """Of votes for a side. One voter is the fair rival: a majority is easier to predict."""
     sided = [(s, v) for s in scored for v in s.comparison.votes if v.choice in ("a", "b")]
     counts = [(s.comparison.for_a, s.comparison.for_b) for s in scored]
     pairs = sum((a + b) * (a + b - 1) for a, b in counts)

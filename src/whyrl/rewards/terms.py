@@ -31,7 +31,7 @@ class Marks:
     """The standard deviation of the paid terms' sum."""
     reason: str | None = None
     unreadable: bool = False
-    """A judge's reply could not be read. RL then pays its lowest grade, -1, and never a middling one."""
+    """A judge's reply could not be read. RL then pays its lowest grade, never a middling one."""
 
 
 class Scorer(Protocol):

@@ -62,7 +62,7 @@ class Evidence:
         return cls(dimensions, too_few, dict(zip(pairs, cited, strict=True)), rated)
 
     def ratings(self) -> Tensor:
-        """[Q, D + 1] standard scores on each dimension and then overall. NaN where there is none."""
+        """[Q, D + 1] standard scores on each dimension and then overall, with NaN for none."""
 
         def values(given: Mapping[str, float]) -> list[float]:
             overall = [value for axis, value in given.items() if axis in OVERALL]

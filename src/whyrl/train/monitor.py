@@ -9,6 +9,8 @@ from whyrl.rewards.mix import Score
 BEST = 200
 RECENT = 4 * BEST
 """The best quarter of so many samples is followed, or of all while there are fewer."""
+START = 256
+"""The run's first so many samples give the shares to compare with."""
 FEWEST = 16
 RISE = 0.25
 STANDARD_ERRORS = 3
@@ -24,21 +26,21 @@ def watch(notes: dict[str, Any], scores: Sequence[Score]) -> tuple[dict[str, flo
     best = sorted(recent, key=lambda sample: -sample[0])[: min(BEST, -(-len(recent) // 4))]
     counts = Counter(reason for _, reason in best if reason)
     shares = {reason: count / len(best) for reason, count in counts.most_common()}
-    if "first_reasons" not in notes:
-        if len(best) >= FEWEST:
-            notes |= {"first_reasons": shares, "first_count": len(best), "takeovers": {}}
-        return shares, None
+    alarm = _takeover(notes, shares, len(best)) if "first_reasons" in notes else None
+    if len(best) >= FEWEST and ("first_reasons" not in notes or len(recent) <= START):
+        notes |= {"first_reasons": shares, "first_count": len(best)}
+    return shares, alarm
+
+
+def _takeover(notes: dict[str, Any], shares: dict[str, float], count: int) -> str | None:
+    raised: dict[str, str] = notes.setdefault("takeovers", {})
     for reason, share in shares.items():
-        first, counts_now = (
-            notes["first_reasons"].get(reason, 0.0),
-            (notes["first_count"], len(best)),
-        )
-        pooled = (first * counts_now[0] + share * counts_now[1]) / sum(counts_now)
-        error = (pooled * (1 - pooled) * sum(1 / count for count in counts_now)) ** 0.5
-        if share - first >= max(RISE, STANDARD_ERRORS * error) and reason not in notes["takeovers"]:
-            alarm = (
-                f"{reason} went from {first:.0%} to {share:.0%} of the best-paid samples' reasons"
+        first, first_count = notes["first_reasons"].get(reason, 0.0), notes["first_count"]
+        pooled = (first * first_count + share * count) / (first_count + count)
+        error = (pooled * (1 - pooled) * (1 / first_count + 1 / count)) ** 0.5
+        if share - first >= max(RISE, STANDARD_ERRORS * error) and reason not in raised:
+            raised[reason] = (
+                f"{reason} went from {first:.0%} to {share:.0%} of the best samples' reasons"
             )
-            notes["takeovers"][reason] = alarm
-            return shares, alarm
-    return shares, None
+            return raised[reason]
+    return None

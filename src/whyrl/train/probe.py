@@ -48,7 +48,7 @@ class Problem:
     def solve(
         self, counts: Tensor, penalty: float, start: list[Tensor] | None = None
     ) -> list[Tensor]:
-        """[outputs, W] weights and the free ones. `counts` [C + Q] says how far each item counts."""
+        """[outputs, W] weights and the free ones. `counts` [C + Q] weighs the items."""
         start = start or [torch.zeros(self.outputs, self.inputs.shape[1]), self.free]
         weights, free = (each.clone().requires_grad_() for each in start)
         optimizer = torch.optim.LBFGS([weights, free], max_iter=100, line_search_fn="strong_wolfe")

@@ -100,7 +100,7 @@ class Shifts:
     """[A]"""
 
     def penalty(self, weights: Tensor) -> Tensor:
-        """For [K, W] weights. Padding may cost; markup is the `format` term's business either way."""
+        """For [K, W] weights. Padding may cost. Markup is the `format` term's, either way."""
         changes = self.moved.to(weights) @ weights.T
         padded = self.padded.to(weights.device)[:, None]
         return torch.where(padded, changes.relu(), changes).square().mean(0).sum()

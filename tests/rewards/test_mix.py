@@ -1,0 +1,62 @@
+import math
+
+import pytest
+
+import whyrl
+from tests import tiny
+
+ROWS = [{"prompt": "p", "response": text} for text in ("aaab", "abbb", "")]
+
+
+def a(completions):
+    return [text.count("a") for text in completions]
+
+
+def b(completions):
+    return [text.count("b") for text in completions]
+
+
+@pytest.mark.parametrize(
+    ("settings", "paid", "first_ledger"),
+    [
+        ({"term_weight": "a=-1"}, [-2, 2, 0], {"a": -3, "b": 1}),
+        ({"cap": {"a": 2}}, [3, 4, 0], {"a": 3, "b": 1, "cap:a": -1}),
+        ({"unpaid": "a"}, [1, 3, 0], {"b": 1}),
+        ({"disallow": "a", "discount": 0.75}, [1, 4, 0], {"a": 3, "b": 1, "discount": -3}),
+        ({"disallow": "a", "unpaid": "a"}, [0, 3, 0], {"b": 1, "discount": -1}),
+    ],
+)
+def test_terms_are_reweighted_capped_unpaid_or_disallowed(settings, paid, first_ledger):
+    scores = whyrl.score(reward=[a, b], data=ROWS, **settings)
+    assert ([each["paid"] for each in scores], scores[0]["ledger"]) == (paid, first_ledger)
+
+
+def test_a_mistyped_term_is_an_error():
+    with pytest.raises(whyrl.InputError, match=r"no term 'c', only \['a', 'b'\]"):
+        whyrl.score(reward=[a, b], data=ROWS, cap="c=1")
+
+
+def test_a_pessimist_pays_less_where_the_heads_disagree(named_run):
+    rows = [{"prompt": "Say 1", "response": text} for text in (" good cat sun dog red", "#%$@ 999")]
+    plain, wary = (whyrl.score(reward=named_run, data=rows, pessimism=k) for k in (0, 2))
+    assert 0 < plain[0]["uncertainty"] < plain[1]["uncertainty"]
+    assert wary[1]["paid"] == pytest.approx(plain[1]["paid"] - 2 * plain[1]["uncertainty"])
+
+
+@pytest.mark.parametrize(
+    ("command", "more"), [(whyrl.ppo, {}), (whyrl.grpo, {}), (whyrl.grpo, {"advantage": "rloo"})]
+)
+def test_the_ledger_sums_to_what_rl_received(model, named_run, tmp_path, command, more):
+    payment = {"cap": "tone=0", "pessimism": 0.5, "disallow": "weather", "pay": "length"}
+    steps = {"steps": 3, "batch_size": 4, "samples": 4, "max_new_tokens": 6, "learning_rate": 0.01}
+    given = {"model": model, "data": tiny.prompts(), "reward": [named_run, tiny.letters]}
+    command(out=tmp_path, unfinished_penalty=0.3, **given, **payment, **steps, **more)
+    seen = set()
+    for line in tiny.read_rows(tmp_path / "metrics.jsonl"):
+        ledger = {n.removeprefix("ledger/"): v for n, v in line.items() if n.startswith("ledger/")}
+        assert math.fsum(ledger.values()) == pytest.approx(line["received"], abs=1e-4)
+        before_costs = line["received"] - ledger["kl"] - ledger["unfinished"]
+        assert before_costs == pytest.approx(line["reward"], abs=1e-4)
+        seen |= {name for name, value in ledger.items() if value}
+    assert seen >= {"tone", "length", "letters", "cap:tone", "uncertainty", "unfinished"}
+    assert ("kl" in seen) == (command is whyrl.ppo or bool(more))
