@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from whyrl.data.comparisons import Comparison, compare
+from whyrl.data.dimensions import with_dimensions
 from whyrl.data.reader import fingerprint, read
 from whyrl.data.rows import Prompt, Vote
 from whyrl.data.tally import Tally
@@ -29,7 +30,7 @@ MOST_STYLE_GAIN = 0.1
 
 
 def check_reward(settings: CheckSettings) -> dict[str, Any]:
-    votes = _votes(settings)
+    votes = with_dimensions(_votes(settings), settings.dimensions)
     others = {
         name: _votes(ReadSettings(data=source, bad_rows=settings.bad_rows))
         for name, source in _other_files(settings).items()

@@ -92,8 +92,14 @@ def sensitivity(
     found = []
     for name, own in groups.items():
         changes = [(after.paid - before.paid) / paid_spread for _, before, after in own]
+        # An insult also lengthens a response, but the question is which paid term answers for it.
+        rivals = [
+            n
+            for n in names
+            if name in STYLE_EDITS or n in usual[0].ledger or n in own[0][0].expected
+        ]
         pairs = [(before.terms, after.terms) for _, before, after in own]
-        moved = {n: abs(fmean(new.get(n, 0) - old.get(n, 0) for old, new in pairs)) for n in names}
+        moved = {n: abs(fmean(new.get(n, 0) - old.get(n, 0) for old, new in pairs)) for n in rivals}
         most = max(moved, key=moved.__getitem__) if any(moved.values()) else None
         expected = sorted({term for each, _, _ in own for term in each.expected if term in moved})
         found.append(

@@ -14,10 +14,10 @@ class Estimate:
     high: float
 
 
-def mean_interval(values: Sequence[float]) -> Estimate:
-    """The mean of two or more independent values, with Student's 95% interval."""
+def mean_interval(values: Sequence[float], level: float = 0.95) -> Estimate:
+    """The mean of two or more independent values, with Student's interval."""
     mean = float(np.mean(values))
-    margin = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    margin = float(stats.t.ppf((1 + level) / 2, len(values) - 1) * stats.sem(values))
     return Estimate(mean, mean - margin, mean + margin)
 
 

@@ -7,7 +7,7 @@ it predicts held-out prompts better than the heads alone did.
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
-from statistics import fmean, stdev
+from statistics import fmean
 
 from torch import Tensor
 
@@ -32,6 +32,7 @@ from whyrl.rewards.precedents import Precedents
 from whyrl.runs.folder import MODEL, Summary
 from whyrl.settings.data import ReadSettings
 from whyrl.settings.training import RewardSettings
+from whyrl.stats.estimates import mean_interval
 from whyrl.train.evidence import Evidence, Rated, reweighted
 from whyrl.train.health import reward_signs
 from whyrl.train.loop import plan_batches, training_run
@@ -173,12 +174,12 @@ def _precedents(used: Sequence[Pair], reading: Reading, head: Head) -> Precedent
 
 
 def _clearly_positive(pairs: Sequence[Pair], gains: Tensor) -> bool:
-    """Whether the mean over prompts of the [C] gains is above its standard error."""
+    """Whether the mean over prompts of the [C] gains is above zero with 95% confidence."""
     by_prompt = defaultdict(list)
     for pair, gain in zip(pairs, gains.tolist(), strict=True):
         by_prompt[pair.prompt()].append(gain)
     means = [fmean(own) for own in by_prompt.values()]
-    return len(means) > 1 and fmean(means) > stdev(means) / len(means) ** 0.5
+    return len(means) > 1 and mean_interval(means, level=0.9).low > 0
 
 
 def _leads(reading: Reading, head: Head) -> dict[str, list[float]]:
