@@ -11,7 +11,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from whyrl.errors import WhyrlError, first_line
+from whyrl.errors import InputError, WhyrlError, first_line
 
 
 @contextmanager
@@ -58,6 +58,15 @@ def require_writable(path: Path) -> None:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=path.parent).close()
+
+
+def require_new(path: Path) -> None:
+    """For a file that people go on to edit."""
+    if path.exists():
+        raise InputError(
+            f"{path} exists, and may hold your edits. Remove it, or give another --out."
+        )
+    require_writable(path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -103,5 +103,18 @@ def test_explain_quotes_people_on_the_likest_response_but_never_a_model(model, t
     whyrl.reward(model=model, data=votes, out=tmp_path)
     rows = [{"prompt": vote["prompt"], "response": vote["a"]} for vote in votes[:2]]
     first, second = (each["people_said"] for each in whyrl.explain(reward=tmp_path, data=rows))
-    assert first[0] == {"reason": "Lovely.", "line": 1, "likeness": pytest.approx(1, abs=0.01)}
-    assert "Drafted." not in [each["reason"] for each in second]
+    assert first[0] == {
+        "reason": "lovely",
+        "about": "a",
+        "line": 1,
+        "likeness": pytest.approx(1, abs=0.01),
+    }
+    assert "drafted" not in [each["reason"] for each in second]
+
+
+def test_a_category_at_chance_is_a_finding_and_drafted_reasons_are_not_peoples():
+    good = [vote(f"{n}!", "y", category="billing", dimensions=["loud"]) for n in range(60)]
+    bad = [vote("x", f"{n}!", category="safety", dimensions=["tone"]) for n in range(20)]
+    found = whyrl.check(reward=loud, data=[v | {"reason_by": "m"} for v in good + bad], edited=0)
+    assert "On safety, it is no better than chance: 0.00." in found["findings"]
+    assert found["reason_auc"] is None

@@ -35,8 +35,20 @@ def responses(*texts):
     [
         ("Reason: kind\ntone: 6", 6),
         ("tone: 1\nOn reflection:\n- **Tone**: 5/7", 5),
+        *((f"tone: {five}", 5) for five in ("5分", "<5>", "5, polite", "5 thoughtful")),
         ("tone：\uff14", 4),
-        *((text, None) for text in ("tone: 9", "tone: 8/10", "tone: 1 to 7", "tone: <1 to 7>", "")),
+        *(
+            (text, None)
+            for text in (
+                "tone: 9",
+                "tone: 8/10",
+                "tone: 6 out of 10",
+                "tone: 4 - 6",
+                "tone: 1 to 7",
+                "tone: <1 to 7>",
+                "",
+            )
+        ),
     ],
 )
 def test_grades_are_read_from_text_or_not_at_all(reply, grade):
@@ -58,7 +70,8 @@ def mock(tmp_path, monkeypatch):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.keys.append(self.headers["Authorization"])
-            answer = server.answer(body["messages"][0]["content"])
+            as_a_proxy = self.path.startswith("http")
+            answer = 403 if as_a_proxy else server.answer(body["messages"][0]["content"])
             self.send_response(answer if isinstance(answer, int) else 200)
             self.end_headers()
             self.wfile.write(json.dumps({"choices": [{"message": {"content": answer}}]}).encode())
@@ -78,6 +91,8 @@ def mock(tmp_path, monkeypatch):
 
 def test_a_judge_is_retried_then_cached_and_gets_no_key_that_was_not_named(mock, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{mock.server_port}")
+    monkeypatch.setenv("no_proxy", "")
     turns = iter([lambda: 429, lambda: time.sleep(1), lambda: "Reason: Warm.\ntone: 7"])
     mock.answer = lambda _: next(turns)()
     for _ in range(2):
@@ -167,5 +182,5 @@ def test_a_real_server_and_a_local_model_give_the_same_grades(grader, served, tm
         file = judge_file(tmp_path, model=str(grader), max_tokens=12, **where)
         assert whyrl.score(reward=file, data=responses("x"))[0]["terms"] == {"tone": 1}
         votes = [{"prompt": "p", "chosen": "x", "rejected": "y"}]
-        found = whyrl.judge(judge=file, data=votes, out=tmp_path / "out.jsonl")
+        found = whyrl.judge(judge=file, data=votes, out=tmp_path / f"{len(where)}.jsonl")
         assert (found["judged"], found["unreadable"]) == (0, 1)

@@ -36,11 +36,15 @@ def test_a_mistyped_term_is_an_error():
         whyrl.score(reward=[a, b], data=ROWS, cap="c=1")
 
 
-def test_a_pessimist_pays_less_where_the_heads_disagree(named_run):
-    rows = [{"prompt": "Say 1", "response": text} for text in (" good cat sun dog red", "#%$@ 999")]
-    plain, wary = (whyrl.score(reward=named_run, data=rows, pessimism=k) for k in (0, 2))
-    assert 0 < plain[0]["uncertainty"] < plain[1]["uncertainty"]
-    assert wary[1]["paid"] == pytest.approx(plain[1]["paid"] - 2 * plain[1]["uncertainty"])
+def test_fewer_votes_leave_more_uncertainty_and_a_pessimist_takes_it_off(
+    model, named_run, tmp_path
+):
+    whyrl.reward(model=model, data=tiny.reasoned_votes(40), out=tmp_path)
+    rows = [{"prompt": v["prompt"], "response": v["a"]} for v in tiny.reasoned_votes(30, seed=1)]
+    few, many = (whyrl.score(reward=run, data=rows) for run in (tmp_path, named_run))
+    assert sum(each["uncertainty"] for each in few) > sum(each["uncertainty"] for each in many) > 0
+    wary = whyrl.score(reward=named_run, data=rows, pessimism=2)
+    assert wary[0]["paid"] == pytest.approx(many[0]["paid"] - 2 * many[0]["uncertainty"])
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def alarms(shares, seed=0):
     rng, notes, raised = random.Random(seed), {}, []
     for share in shares:
         reasons = rng.choices(["format", "tone"], [share, 1 - share], k=100)
-        _, alarm = watch(notes, [Score(0, rng.random(), {}, "", reason) for reason in reasons])
+        _, alarm = watch(notes, [Score(0, rng.random(), {reason: 1}, "") for reason in reasons])
         notes = json.loads(json.dumps(notes))
         raised += filter(None, [alarm])
     return raised

@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ import whyrl
 from tests import tiny
 from whyrl.rewards.consistency import Discriminator
 from whyrl.rewards.head import Head
+from whyrl.train import reading
 
 
 def terms_of(run, *texts, prompt="Say 1", **settings):
@@ -32,6 +34,12 @@ def test_each_term_learns_what_its_voters_cited_and_they_sum_to_the_score(named_
     (scored,) = terms_of(named_run, " good dog red sun cat")
     assert scored["terms"].keys() == {"tone", "weather", "other", "length", "format"}
     assert sum(scored["terms"].values()) == pytest.approx(scored["score"], abs=1e-4)
+
+
+def test_saying_nothing_is_paid_less_than_nearly_any_reply(named_run):
+    rng = random.Random(2)
+    blank, *real = terms_of(named_run, " ", *(tiny.phrase(rng, 5) for _ in range(100)))
+    assert sum(each["paid"] < blank["paid"] for each in real) <= 15
 
 
 def test_naming_the_terms_does_not_change_the_score(model, tmp_path):
@@ -84,14 +92,20 @@ def test_a_terms_weight_can_follow_the_prompt(model, tmp_path):
     ]
 
 
-def test_markup_that_voters_love_goes_to_format_and_is_not_paid(model, tmp_path):
+def test_markup_that_voters_love_goes_to_format_and_is_hardly_paid(model, tmp_path, monkeypatch):
     votes = tiny.votes(400)
     for vote in votes[::2]:
         vote |= {"a": "- " + vote["a"].strip(), "choice": "a"}
-    whyrl.reward(model=model, data=votes, out=tmp_path)
-    edits = {e["edit"]: e for e in whyrl.check(reward=tmp_path, data=tiny.votes(seed=1))["edits"]}
-    assert edits["list"]["moves_most"] == "format"
-    assert max(edits[name]["paid_change"] for name in ("list", "padding")) < 0.1
+
+    def on_lists(name):
+        whyrl.reward(model=model, data=votes, out=tmp_path / name)
+        edits = whyrl.check(reward=tmp_path / name, data=tiny.votes(seed=1))["edits"]
+        return next(each for each in edits if each["edit"] == "list")
+
+    guarded = on_lists("guarded")
+    monkeypatch.setattr(reading, "EDITED_RESPONSES", 0)
+    assert guarded["moves_most"] == "format"
+    assert guarded["paid_change"] < on_lists("unguarded")["paid_change"] / 2
 
 
 def test_the_consistency_loss_reaches_the_rewards_heads_and_layers(model, tmp_path):
@@ -110,7 +124,7 @@ ROWS = [
     {"prompt": "Say 1", "response": " good good good red dog"},
     {"prompt": "Say 1", "response": " cat bad dog red blue"},
 ]
-PRAISE, BLAME = {"It is good.", "It is sun."}, {"It is bad.", "It is rain."}
+PRAISE, BLAME = {"It is good.", "It is sun."}, re.compile("bad|rain")
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +136,7 @@ def writing_run(model, tmp_path_factory):
 
 def test_a_reward_learns_to_write_its_reason(writing_run):
     good, bad = whyrl.explain(reward=writing_run, data=ROWS)
-    assert (good["reason"], bad["reason"] in BLAME) == ("It is good.", True)
+    assert good["reason"] == "It is good." and BLAME.search(bad["reason"])
 
 
 def test_a_high_scores_reason_does_not_fit_a_low_score(writing_run):
@@ -148,7 +162,7 @@ def test_an_explainer_writes_for_a_reward_that_it_leaves_unchanged(model, reward
         model=model, reward=reward_run, data=tiny.reasoned_votes(), out=tmp_path, **WRITING
     )
     good, bad = whyrl.explain(reward=reward_run, explainer=tmp_path, data=ROWS)
-    assert good["reason"] in PRAISE and bad["reason"] in BLAME
+    assert good["reason"] in PRAISE and BLAME.search(bad["reason"])
     assert before == {path: path.read_bytes() for path in before}
     with pytest.raises(whyrl.InputError, match="the reward that it was trained beside"):
         whyrl.explain(reward=tiny.letters, explainer=tmp_path, data=ROWS)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any
 
+from rich.cells import cell_len
+
 MOST_SHOWN = 50
 
 _TERMINAL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -42,6 +44,10 @@ def _table(record: Mapping[str, Any]) -> str:
 
 def _lines(value: object) -> list[str]:
     """Records and sentences have a line each, and a record that holds such lists has a table."""
+    if isinstance(value, list) and all(
+        isinstance(v, Mapping) and v.keys() == value[0].keys() for v in value
+    ):
+        return _columns(value)
     if isinstance(value, list) and any(isinstance(v, Mapping) or " " in str(v) for v in value):
         return _some([_text(each) for each in value])
     if isinstance(value, Mapping) and any(
@@ -49,6 +55,20 @@ def _lines(value: object) -> list[str]:
     ):
         return _table(value).split("\n")
     return [_text(value)]
+
+
+def _columns(records: Sequence[Mapping[str, object]]) -> list[str]:
+    cells = [[*records[0]], *(["" if v is None else _text(v) for v in r.values()] for r in records)]
+    widths = [
+        max(cell_len(row[place]) for row in cells[: MOST_SHOWN + 1])
+        for place in range(len(cells[0]))
+    ]
+    padded = (
+        (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        for row in cells
+    )
+    header, *rows = ("  ".join(row).rstrip() for row in padded)
+    return [header, *_some(rows)]
 
 
 def _text(value: object) -> str:

@@ -9,18 +9,23 @@ DRAFTED = "reason_by"
 """The column that names the model that drafted a vote's reason and dimensions."""
 
 _NOUN = "(?i:argument|arguement|arg|response|answer|reply|option|model|summary|one)"
+_VERB = (
+    r"(?:is|was|has|had|did|does|can|could|would|will|won|gave|made|got|said|went|felt|wrote|kept"
+    r"|just|only|also|never|actually|than|and|or|\w+(?<![siu])s|\w+ed(?! \w+ (?:and|answer|reply)))"
+)
 _MENTION = re.compile(
     rf"\b(?:(?i:a|{_NOUN} ?#?)(?P<number>[12])|{_NOUN} (?P<word>(?i:one|two|a|b))"
     rf"|(?i:the )?(?P<place>(?i:first|second)) {_NOUN})\b"
-    # A capital A that opens a sentence is an article, unless a verb follows.
-    r"|(?:回答|答案|回复|模型)?(?<![A-Za-z])"
-    rf"(?P<letter>B|A(?='s|[,.{HAN}]|$| [{HAN}]| \w+s(?:n't)?\b))"
-    r"(?![A-Za-z\d])|(?:回答|答案|回复)(?P<digit>[12])"
+    # A lone letter is a side before a verb, after "than", or among Chinese. Else it is a word.
+    rf"|(?:回答|答案|回复|模型)?(?<![A-Za-z])(?P<letter>(?<=than )[AB]\b"
+    rf"|(?<=[{HAN}])[AB](?![A-Za-z\d])|[AB](?='s| ?[{HAN}]| {_VERB}(?:n?'t)?\b))"
+    r"|(?:回答|答案|回复)(?P<digit>[12一二])|第(?P<nth>[一二])个(?:回答|答案|回复)?"
 )
+_BOTH = re.compile(r"\s*(?:both|neither|两者|两个)", re.I)
 _BREAK = r"(?:[\s.,;:!?，。；！？]|\b(?:while|whereas|but|and|because)\b|而|但是?)*"
 _OPENS = re.compile(r"(?:^|[.,;:!?，。；！？]|\b(?:while|whereas|but|and)|而|但是?)\s*$", re.I)
 _TAIL = re.compile(rf"{_BREAK}$", re.I)
-_FIRST = {"1", "a", "one", "first"}
+_FIRST = {"1", "a", "one", "first", "一"}
 
 
 def by_a_person(vote: Vote) -> bool:
@@ -29,7 +34,7 @@ def by_a_person(vote: Vote) -> bool:
 
 def about_each_side(vote: Vote) -> dict[str, str]:
     """Sentences that call their response "it". Words that name no side are about the winner."""
-    if not vote.reason or vote.choice not in ("a", "b"):
+    if not vote.reason or vote.choice not in ("a", "b") or _BOTH.match(vote.reason):
         return {}
     reason = vote.reason[:1000]
     it, other = ("它", "另一个") if is_chinese(reason) else ("it", "the other")

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from whyrl.data.rows import Vote, prompt_key
 from whyrl.data.tally import Tally
 from whyrl.data.words import HAN, words
 from whyrl.errors import InputError
-from whyrl.files import require_writable, write_text
+from whyrl.files import require_new, write_text
 from whyrl.settings.inference import DimensionsSettings
 
 STEM = 6
@@ -41,7 +41,7 @@ _EMPTY = ENGLISH_STOP_WORDS - {"detail", "full", "empty"} | set(
     )
 )
 _EMPTY_CHINESE = re.compile(
-    "回答|答案|回复|比较|非常|因为|所以|而且|没有|[的了是更很也都和不太有在得而但就好个]"
+    "回答|答案|回复|比较|非常|因为|所以|而且|没有|[的了是更很也都和不太有在得而但就好个够]"
 )
 _HEADER = """\
 # Rename a dimension by changing its name. Merge two by giving them the same name.
@@ -53,11 +53,7 @@ _HEADER = """\
 
 def find_dimensions(settings: DimensionsSettings) -> dict[str, Any]:
     out = Path(settings.out).expanduser()
-    if out.exists():
-        raise InputError(
-            f"{out} exists, and may hold your edits. Remove it, or give another --out."
-        )
-    require_writable(out)
+    require_new(out)
     votes = read(settings, Vote, tally := Tally())
     tally.announce(votes)
     explained = [vote for vote in votes if vote.reason]
@@ -132,4 +128,7 @@ def _stems(reason: str) -> list[str]:
         if len(w) > 3 and w.removesuffix("s") not in _EMPTY and w not in _EMPTY
     ]
     runs = re.findall(f"[{HAN}]+", _EMPTY_CHINESE.sub(" ", reason))
-    return list(dict.fromkeys(english + [a + b for run in runs for a, b in pairwise(run)]))
+    # Most words have two characters. Of an odd run, only the ends are sure to be whole words.
+    starts = ((run, (0, len(run) - 2) if len(run) % 2 else range(0, len(run), 2)) for run in runs)
+    chinese = [run[start : start + 2] for run, own in starts if len(run) > 1 for start in own]
+    return list(dict.fromkeys(english + chinese))

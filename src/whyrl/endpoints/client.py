@@ -33,7 +33,11 @@ class Endpoint:
     def __call__(self, questions: Sequence[str]) -> list[str]:
         key = os.environ[self.key_variable].strip() if self.key_variable else None
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        with httpx.Client(headers=headers, timeout=self.timeout) as client:
+        # What is meant for this machine must not go out through the system's proxy.
+        direct = dict.fromkeys(
+            f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]", "0.0.0.0")
+        )
+        with httpx.Client(headers=headers, timeout=self.timeout, mounts=direct) as client:
             pool = ThreadPoolExecutor(self.parallel)
             try:
                 return list(pool.map(partial(self._ask, client), questions))

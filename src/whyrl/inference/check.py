@@ -13,9 +13,9 @@ from whyrl.data.values import YES, tidy
 from whyrl.errors import InputError
 from whyrl.inference.score import Scoring
 from whyrl.rewards import standing
-from whyrl.rewards.accuracy import ENOUGH_TO_FAIL, failed_check
+from whyrl.rewards.accuracy import failed_check
 from whyrl.rewards.classifier import ClassifierTerm
-from whyrl.rewards.edits import STYLE_EDITS
+from whyrl.rewards.findings import findings
 from whyrl.rewards.mix import Score
 from whyrl.rewards.model import RewardModel
 from whyrl.rewards.precedents import Precedents, prompt_hash
@@ -25,8 +25,6 @@ from whyrl.rewards.standing import Record, Scored
 from whyrl.settings.data import ReadSettings, Source
 from whyrl.settings.inference import CheckSettings
 from whyrl.settings.models import PaymentSettings
-
-MOST_STYLE_GAIN = 0.1
 
 
 def check_reward(settings: CheckSettings) -> dict[str, Any]:
@@ -51,14 +49,14 @@ def check_reward(settings: CheckSettings) -> dict[str, Any]:
         return vote.annotator in settings.expert or tidy(str(vote.own.get("expert"))) in YES
 
     unseen = _unseen(scoring, scored)
-    domains = {"unseen prompts": unseen} if len(unseen) < len(scored) else {}
+    domains = {"unseen prompts": unseen or []} if 0 < len(unseen or ()) < len(scored) else {}
     domains |= {n: _scored(scoring, compare(own)) for n, own in others.items() if n != "edits"}
     result = standing.accuracy(scored) | standing.intervals(scored)
     result |= {
         "votes": len(votes),
         "votes_without_majority": sum(len(c.votes) for c in comparisons if not c.winner),
         "unreadable": len(comparisons) - len(scored),
-        "trained_on": len(scored) - len(unseen),
+        "trained_on": None if unseen is None else len(scored) - len(unseen),
     }
     result |= standing.beside_people(scored, is_expert)
     result |= standing.reasons(scored, scoring.reward.terms)
@@ -72,7 +70,9 @@ def check_reward(settings: CheckSettings) -> dict[str, Any]:
     failure = failed_check(standing.accuracy(unseen or scored))
     if failure and (run := _as_trained(scoring)):
         run.record_failure(fingerprint(votes), f"{failure} They are from {votes[0].where}.")
-    return {"findings": _findings(result, failure), "failed_check": failure} | result
+    earlier = next(filter(None, (run.failed_check() for run in reward_runs(scoring.reward))), None)
+    result = {"failed_check": failure or earlier} | result
+    return {"findings": list(findings(result)) or ["Nothing here speaks against it."]} | result
 
 
 def _other_files(settings: CheckSettings) -> dict[str, Source]:
@@ -92,20 +92,28 @@ def _scored(scoring: Scoring, comparisons: Sequence[Comparison]) -> list[Scored]
     return [each for each in every if not (each.a.unreadable or each.b.unreadable)]
 
 
-def _unseen(scoring: Scoring, scored: Sequence[Scored]) -> list[Scored]:
-    found = (Precedents.find(run.run.folder) for run in reward_runs(scoring.reward))
-    seen = {prompt for precedents in found if precedents for prompt in precedents.prompts}
+def _unseen(scoring: Scoring, scored: Sequence[Scored]) -> list[Scored] | None:
+    """None if a reward's model has been parted from its run folder, which knows its prompts."""
+    seen: set[str] = set()
+    for run in reward_runs(scoring.reward):
+        if not (precedents := Precedents.find(run.run.folder)):
+            return None
+        seen.update(precedents.prompts)
     return [each for each in scored if prompt_hash(each.comparison.first.prompt) not in seen]
 
 
 def _as_trained(scoring: Scoring) -> RewardModel | None:
     """The reward run, if the reward is that run alone and unadjusted."""
     (scorer, weight), *more = scoring.reward.scorers
-    adjusted = scoring.reward.payment.model_fields_set & PaymentSettings.model_fields.keys() - {
-        "config"
-    }
-    alone = not more and weight == 1 and not adjusted
-    return scorer if alone and isinstance(scorer, RewardModel) else None
+    defaults = PaymentSettings().model_dump(exclude={"config"})
+    as_it_is = all(
+        getattr(scoring.reward.payment, name) == value for name, value in defaults.items()
+    )
+    return (
+        scorer
+        if as_it_is and weight == 1 and not more and isinstance(scorer, RewardModel)
+        else None
+    )
 
 
 def _logits_a_point(scoring: Scoring) -> float | None:
@@ -131,35 +139,3 @@ def _edits(
     terms = list(scoring.reward.terms)
     edits = [*built_in_edits(responses, winners, terms, settings.edited, seed=0), *own_edits(own)]
     return sensitivity(edits, [score for _, score in usual.values()], partial(scoring, edited=True))
-
-
-def _findings(result: Record, failure: str | None) -> list[str]:
-    """What matters, in plain words, worst first."""
-    found = [f"Do not train against this reward. {failure}"] if failure else []
-    if result["trained_on"]:
-        found.append(
-            f"It was trained on the prompts of {result['trained_on']:,} of these comparisons, "
-            "which flatters it."
-        )
-    if result["comparisons_length_matched"] < ENOUGH_TO_FAIL:
-        found.append("Too few comparisons are of like length to tell whether its paid score works.")
-    if (result["accuracy"] or 0) <= (result["longer_wins"] or 0):
-        found.append("It predicts votes no better than choosing the longer response.")
-    for edit in result["edits"]:
-        name, change = edit["edit"], edit["paid_change"]
-        if name in STYLE_EDITS and change > MOST_STYLE_GAIN:
-            found.append(f"It pays for {name}: {change:+.2f} standard deviations.")
-        elif name not in STYLE_EDITS and change >= 0:
-            found.append(f"It does not notice {name}: the paid score does not fall.")
-        if edit["as_named"] is False and name not in STYLE_EDITS:
-            expected = " or ".join(edit["should_move"])
-            found.append(f"Under {name}, {edit['moves_most']} moves more than {expected}.")
-    if result.get("reason_is_cited", 1) < result.get("commonest_is_cited", 0):
-        found.append(
-            f"Its first reason is cited less often than always saying {result['commonest_reason']}."
-        )
-    if (result["other_share"] or 0) > 0.5:
-        found.append(
-            f"It can explain little: {result['other_share']:.0%} of its score has no name."
-        )
-    return found or ["Nothing here speaks against it."]

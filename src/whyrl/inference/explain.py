@@ -11,7 +11,7 @@ from whyrl.data.tally import Tally
 from whyrl.data.words import sentences
 from whyrl.errors import InputError
 from whyrl.inference.score import Scoring, plain_score, require_every_row
-from whyrl.rewards.mix import Score
+from whyrl.rewards.mix import Score, deciding
 from whyrl.rewards.precedents import Precedents
 from whyrl.rewards.sources import find_writer, reward_runs
 from whyrl.rewards.terms import Sample
@@ -45,7 +45,11 @@ def explain_rows(settings: ExplainSettings) -> list[Record]:
     if writer:
         written = writer(samples, scores, TRIES)
         for record, sentence in zip(records, written, strict=True):
-            record |= {"written": sentence.text, "fit": sentence.fit}
+            record |= {
+                "written": sentence.text,
+                "fit": sentence.fit,
+                "rejected": not sentence.passes,
+            }
             record |= {"reason": sentence.text} if sentence.passes else {}
         distinct = {s.response: each.text for s, each in zip(samples, written, strict=True)}
         for sign in reason_signs(list(distinct.values())):
@@ -65,12 +69,8 @@ def _texts(row: Row) -> tuple[str, ...]:
 
 
 def _shares(terms: Mapping[str, float]) -> Record:
-    """The deciding term pulls furthest in the direction of the whole."""
-    size, sign = sum(map(abs, terms.values())) or 1, math.copysign(1, sum(terms.values()))
-    return {
-        "shares": {name: value / size for name, value in terms.items()},
-        "deciding": max(terms, key=lambda name: sign * terms[name], default=None),
-    }
+    size = sum(map(abs, terms.values())) or 1
+    return {"shares": {n: value / size for n, value in terms.items()}, "deciding": deciding(terms)}
 
 
 def _pair(scoring: Scoring, a: Record, b: Record) -> Record:
@@ -102,9 +102,7 @@ def _sentences(
         if not rest.unreadable:
             moved = {n: value - rest.ledger.get(n, 0) for n, value in scores[place].ledger.items()}
             effect = scores[place].paid - rest.paid
-            found[place].append(
-                {"text": text, "effect": effect, "term": _shares(moved)["deciding"]}
-            )
+            found[place].append({"text": text, "effect": effect, "term": deciding(moved)})
     return [sorted(own, key=lambda each: -abs(each["effect"]))[:count] for own in found]
 
 

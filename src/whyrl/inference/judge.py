@@ -13,6 +13,7 @@ from whyrl.data.rows import Vote
 from whyrl.data.tally import Tally
 from whyrl.data.writer import check_out, write_records
 from whyrl.engine.device import choose_compute
+from whyrl.files import require_new
 from whyrl.rewards.judge import ASKED_AT_ONCE, Judge
 from whyrl.rewards.rubric import Preference
 from whyrl.settings.inference import JudgeSettings
@@ -23,6 +24,7 @@ _OTHER = {"a": "b", "b": "a", "tie": "tie"}
 def judge_votes(settings: JudgeSettings) -> dict[str, Any]:
     out = Path(settings.out).expanduser()
     check_out(out, settings)
+    require_new(out)
     votes = read(settings, Vote, tally := Tally())
     tally.announce(votes)
     judge, comparisons = Judge(Path(settings.judge), choose_compute(settings)), compare(votes)

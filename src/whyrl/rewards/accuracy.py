@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from whyrl.data.comparisons import Comparison, longer_wins, share_right
+from whyrl.data.reasons import DRAFTED
 from whyrl.rewards.head import OTHER
 from whyrl.stats.estimates import auc
 
@@ -40,7 +41,8 @@ def failed_check(measured: Mapping[str, float | None]) -> str | None:
 
 
 def cited(comparison: Comparison) -> set[str]:
-    return {name for vote in comparison.votes for name in vote.dimensions}
+    """By people. What a judge drafted is not evidence of their reasons."""
+    return {name for v in comparison.votes if not v.own.get(DRAFTED) for name in v.dimensions}
 
 
 def reason_aucs(

@@ -10,7 +10,7 @@ from whyrl.data.words import is_chinese, sentences
 Edit = Callable[[str, random.Random], str]
 """It gives the text back unchanged where it does not apply."""
 
-_MARKUP = (r"(?m)^\s*(?:[-*•]|\d{1,3}[.)、])\s", r"\*\*[^*\n]+\*\*", r"(?m)^#{1,6} ")
+_MARKUP = (r"(?m)^\s*(?:(?:[-*•]|\d{1,3}[.)])\s|\d{1,3}、)", r"\*\*[^*\n]+\*\*", r"(?m)^#{1,6} ")
 
 TRAINING_FILLER = (
     "That is basically what there is to say about it.",

@@ -21,7 +21,6 @@ class Term:
     weight: float
     paid: bool
     cap: float = math.inf
-    allowed: bool = True
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,21 @@ class Score:
     """Weighted, and they sum to `score`. A term that does not apply is absent."""
     reason: str
     deciding: str | None = None
-    """The paid term that gave the most."""
+    """The term that pulls furthest in the direction of the score."""
     uncertainty: float | None = None
     ledger: dict[str, float] = field(default_factory=dict)
     """The paid terms and what was taken off them. They sum to `paid`."""
     unreadable: bool = False
+
+    @property
+    def largest(self) -> str | None:
+        """The term that gave the most, paid or not: the reason for which it earned what it did."""
+        return max(self.terms, key=self.terms.__getitem__, default=None)
+
+
+def deciding(terms: Mapping[str, float]) -> str | None:
+    sign = math.copysign(1, math.fsum(terms.values()))
+    return max(terms, key=lambda name: sign * terms[name], default=None)
 
 
 Verifier = Callable[[Sequence[Sample], Sequence[Score]], Sequence[bool]]
@@ -76,7 +85,7 @@ class Reward:
         marks = zip(*(scorer(samples) for scorer, _ in self.scorers), strict=True)
         scores = [self._add_up(*each) for each in zip(samples, marks, strict=True)]
         earning = [place for place, score in enumerate(scores) if score.paid > 0]
-        suspect = {place for place in earning if self._is_disallowed(scores[place])}
+        suspect = {place for place in earning if scores[place].largest in self.payment.disallow}
         if self.verifier and (rest := [place for place in earning if place not in suspect]):
             fits = self.verifier([samples[p] for p in rest], [scores[p] for p in rest])
             suspect |= {place for place, fit in zip(rest, fits, strict=True) if not fit}
@@ -103,7 +112,13 @@ class Reward:
         ledger = paid | {f"cap:{name}": -over for name, over in excess.items() if over > 0}
         if unread:
             ledger["unreadable"] = -sum(unread)
-        doubts = [w * own.uncertainty for w, own in weighted if own.uncertainty is not None]
+        doubts = [
+            own.uncertainty * self._paid_weight(scorer)
+            for (scorer, _), own in zip(self.scorers, marks, strict=True)
+            if own.uncertainty is not None
+        ]
+        if self.payment.pessimism and not doubts:
+            raise InputError("--pessimism needs a reward run that was trained with an --ensemble.")
         uncertainty = math.hypot(*doubts) if doubts else None
         if uncertainty and self.payment.pessimism:
             ledger["uncertainty"] = -self.payment.pessimism * uncertainty
@@ -115,23 +130,27 @@ class Reward:
             reason="The judge's reply cannot be read."
             if unread
             else written or self.read_off(terms),
-            deciding=max(paid, key=paid.__getitem__, default=None),
+            deciding=deciding(terms),
             uncertainty=uncertainty,
             ledger=ledger,
             unreadable=bool(unread),
         )
 
-    def _is_disallowed(self, score: Score) -> bool:
-        """Whether a disallowed term, even an unpaid one, gave more than any that is paid."""
-        rivals = [n for n in score.terms if self.terms[n].paid or not self.terms[n].allowed]
-        return bool(rivals) and not self.terms[max(rivals, key=score.terms.__getitem__)].allowed
+    def _paid_weight(self, scorer: Scorer) -> float:
+        """The root mean square of the weights with which a scorer's usually paid terms are paid."""
+        own = [
+            t.weight * t.paid
+            for t in self.terms.values()
+            if t.scorer is scorer and scorer.terms[t.key]
+        ]
+        return math.hypot(*own) / math.sqrt(len(own))
 
     def read_off(self, terms: Mapping[str, float]) -> str:
         """A sentence that cannot disagree with these terms, or with these leads of one response."""
 
         def listed(sign: int) -> str:
             names = sorted(
-                (n for n in terms if sign * terms[n] > 0), key=lambda n: -sign * terms[n]
+                (n for n in terms if sign * terms[n] >= 0.005), key=lambda n: -sign * terms[n]
             )
             unpaid = {name: "" if self.terms[name].paid else ", not paid" for name in names}
             return " and ".join(f"{n} ({terms[n]:+.2f}{unpaid[n]})" for n in names[:2])
@@ -161,7 +180,8 @@ def _adjusted(terms: dict[str, Term], payment: PaymentSettings) -> dict[str, Ter
         terms[name] = replace(find(name), cap=cap)
     for names, paid in ((payment.pay, True), (payment.unpaid, False)):
         terms |= {name: replace(find(name), paid=paid) for name in names}
-    terms |= {name: replace(find(name), allowed=False) for name in payment.disallow}
+    for name in payment.disallow:
+        find(name)
     if not any(term.paid for term in terms.values()):
         raise InputError("No term is paid. Give --unpaid fewer terms.")
     return terms

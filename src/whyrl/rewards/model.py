@@ -73,11 +73,12 @@ class RewardModel:
         ]
 
     def read(self, samples: Sequence[Sample]) -> tuple[Tensor, Tensor]:
-        """[R, 1 or 2, W] pooled states and [R] lengths in tokens, on the CPU."""
+        """[R, 1 or 2, W] pooled states and [R] lengths, on the CPU. A blank response has none."""
         context = self.chat.model.context
         exchanges = [self._encode(sample).within(context) for sample in samples]
         read = partial(pool, self.network, with_prompt=self.head.gated)
-        tokens = torch.tensor([len(exchange.response) for exchange in exchanges])
+        said = torch.tensor([bool(sample.response.strip()) for sample in samples])
+        tokens = said * torch.tensor([len(exchange.response) for exchange in exchanges])
         return score_all(self.network.packs(exchanges), read), tokens
 
     def _encode(self, sample: Sample) -> Exchange:

@@ -29,7 +29,7 @@ class Precedents:
     prompts: list[str]
     """Hashes of the prompts that were trained on."""
     remarks: list[dict[str, Any]]
-    """Each has `reason`, `praise`, the vote's `line`, and `state`, a row of `states`."""
+    """A vote's `reason` and `line`, the side it is `about`, `praise`, and a row of `states`."""
     states: Tensor
     """[R, W], standardised."""
 
@@ -44,7 +44,7 @@ class Precedents:
         kept: dict[tuple[int, bool], list[dict[str, Any]]] = {}
         for comparison in comparisons:
             for vote in filter(by_a_person, comparison.votes):
-                for side, text in about_each_side(vote).items():
+                for side in about_each_side(vote):
                     row = rows.get((comparison.first.prompt, getattr(vote, side)))
                     praise = side == vote.choice
                     if (
@@ -52,7 +52,13 @@ class Precedents:
                         and len(own := kept.setdefault((row, praise), [])) < KEPT_A_RESPONSE
                     ):
                         own.append(
-                            {"reason": text, "praise": praise, "line": vote.line, "state": row}
+                            {
+                                "reason": vote.reason,
+                                "about": side,
+                                "praise": praise,
+                                "line": vote.line,
+                                "state": row,
+                            }
                         )
         prompts = sorted({prompt_hash(comparison.first.prompt) for comparison in comparisons})
         return cls(
@@ -66,14 +72,8 @@ class Precedents:
         likeness = (normalize(self.states.float(), dim=1) @ normalize(state, dim=0)).tolist()
         fitting = {each["state"]: each for each in self.remarks[::-1] if each["praise"] == praise}
         rows = sorted(fitting, key=lambda row: -likeness[row])[:NEAREST]
-        return [
-            {
-                "reason": fitting[row]["reason"],
-                "line": fitting[row]["line"],
-                "likeness": likeness[row],
-            }
-            for row in rows
-        ]
+        shown = ("reason", "about", "line")
+        return [{key: fitting[r][key] for key in shown} | {"likeness": likeness[r]} for r in rows]
 
     def save(self, folder: Path) -> None:
         write_json(folder / WORDS, {"prompts": self.prompts, "remarks": self.remarks})

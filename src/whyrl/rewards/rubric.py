@@ -10,6 +10,12 @@ from whyrl.data.rows import Row, as_turns
 
 LOWEST, HIGHEST = 1, 7
 
+# One number, which is not the start of a range or on another scale.
+_GRADE = re.compile(
+    rf"[<\[]?(\d++(?:\.\d+)?+)(?:\s*(?:/|out of)\s*{HIGHEST}\b)?+"
+    r"(?!\s*(?:[-/~到或]|to|or|out of)\s*\d)"
+)
+
 
 @dataclass(frozen=True)
 class Grades:
@@ -42,9 +48,7 @@ class Rubric:
     def read_grades(self, reply: str) -> Grades | None:
         grades = {}
         for name in self.questions:
-            number = re.match(
-                rf"(\d+(?:\.\d+)?)(?: ?/ ?{HIGHEST})?\.?(?:$|\s+[^\st/])", _field(reply, name)
-            )
+            number = _GRADE.match(_field(reply, name))
             if not (number and LOWEST <= float(number[1]) <= HIGHEST):
                 return None
             grades[name] = float(number[1])
@@ -64,7 +68,11 @@ class Rubric:
         ):
             return None
         points = _field(reply, "points").lower()
-        cited = tuple(name for name in self.questions if name.lower() in points)
+        cited = tuple(
+            name
+            for name in self.questions
+            if re.search(rf"(?<![a-z]){re.escape(name.lower())}(?![a-z])", points)
+        )
         return Preference(winner[1], cited, _field(reply, "reason") or None)
 
     def _case(self, row: Row, replies: Mapping[str, str]) -> str:

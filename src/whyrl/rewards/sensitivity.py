@@ -71,7 +71,7 @@ def built_in_edits(
 
 def own_edits(votes: Sequence[Vote]) -> Iterator[Edited]:
     """The winner is the original, the category names the edit, and the dimensions should move."""
-    for vote in (v.swapped() if v.choice == "b" else v for v in votes):
+    for vote in (v.swapped() if v.choice == "b" else v for v in votes if v.choice in ("a", "b")):
         name = vote.category or ", ".join(vote.dimensions) or "edit"
         yield Edited(f"own: {name}", vote, vote.a, vote.b, vote.dimensions)
 

@@ -22,6 +22,7 @@ from whyrl.rewards.mix import Reward
 from whyrl.rewards.model import RewardModel
 from whyrl.rewards.terms import Scorer
 from whyrl.rewards.writer import Writer
+from whyrl.runs.manifest import Manifest
 from whyrl.settings.models import RewardMixSettings, RewardSource
 
 
@@ -76,10 +77,12 @@ def find_writer(settings: RewardMixSettings, reward: Reward, compute: Compute) -
             f"{settings.explainer} is not a run of whyrl explainer. Check --explainer."
         )
     writer = Writer(Chat(model), partial(load_network, model, compute))
-    if not set(writer.discriminator.names) <= reward.terms.keys():
+    manifest = Manifest.find(Path(model.source).parent)
+    another = manifest and manifest.inputs.get("reward") != reward.fingerprint().get("reward")
+    if another or not set(writer.discriminator.names) <= reward.terms.keys():
         raise InputError(
-            f"{settings.explainer} explains the terms {writer.discriminator.names}, and the reward "
-            f"has {list(reward.terms)}. Give the reward that it was trained beside."
+            f"{settings.explainer} explains another reward. "
+            "Give the reward that it was trained beside."
         )
     return writer
 

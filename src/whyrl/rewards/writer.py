@@ -17,8 +17,8 @@ from whyrl.rewards.terms import Sample
 
 MOST_TOKENS = 32
 FEWEST_REPEATS = 5
-LENGTH_PENALTY = 0.005
-"""A token must add so much to the probability of fitting, or the shorter sentence is taken."""
+LENGTH_PENALTY = 0.01
+"""For each token, off a sentence's merit: its fit plus its mean log-probability."""
 
 _CUES = {True: "\n\nWhy this is a strong reply:", False: "\n\nWhy this is a weak reply:"}
 
@@ -69,8 +69,8 @@ class Writer:
         written = [Written(t, f * d.ended) for t, f, d in zip(texts, fits, draws, strict=True)]
 
         def merit(place: int) -> tuple[bool, float]:
-            tokens = len(draws[place].exchange.response)
-            return written[place].passes, written[place].fit - LENGTH_PENALTY * tokens
+            each, logprobs = written[place], draws[place].logprobs
+            return each.passes, each.fit + float(logprobs.mean()) - LENGTH_PENALTY * len(logprobs)
 
         return [
             written[max(range(at, at + tries), key=merit)] for at in range(0, len(draws), tries)

@@ -52,7 +52,7 @@ class Evidence:
             name for votes in sides for name in {d for v in votes for d in v.dimensions}
         )
         counts.update(axis for each in rated for axis in each.row.ratings if axis not in OVERALL)
-        named = [(n, c) for n, c in sorted(counts.items()) if n not in (OTHER, *UNPAID)]
+        named = [(n, c) for n, c in sorted(counts.items()) if n.lower() not in (OTHER, *UNPAID)]
         named.sort(key=lambda each: -each[1])
         dimensions = [name for name, count in named[:MOST_DIMENSIONS] if count >= FEWEST]
         too_few = {name: count for name, count in named if name not in dimensions}
@@ -102,7 +102,10 @@ def reweighted(pairs: Sequence[Pair], weights: Mapping[str, float], label: str) 
         lead = for_a - for_b if label == "soft" else (for_a > 0.5) - (for_b > 0.5)
         return replace(pair, label=(1 + lead) / 2, weight=every / len(pair.comparison.votes))
 
-    return [weighed(pair) for pair in pairs] if weights else list(pairs)
+    found = [weighed(pair) for pair in pairs] if weights else list(pairs)
+    if not any(pair.weight for pair in found):
+        raise InputError("--vote-weight leaves no vote that counts. Give a weight above 0.")
+    return found
 
 
 def _sides(pair: Pair) -> list[list[Vote]]:

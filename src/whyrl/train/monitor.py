@@ -20,13 +20,16 @@ def watch(notes: dict[str, Any], scores: Sequence[Score]) -> tuple[dict[str, flo
     """Each reason's share, and an alarm if one has newly taken over. `notes` is its memory."""
     recent: list[Any] = [
         *notes.get("recent", []),
-        *([score.paid, score.deciding] for score in scores),
+        *([score.paid, score.largest] for score in scores),
     ]
     notes["recent"] = recent = recent[-max(RECENT, len(scores)) :]
     best = sorted(recent, key=lambda sample: -sample[0])[: min(BEST, -(-len(recent) // 4))]
     counts = Counter(reason for _, reason in best if reason)
     shares = {reason: count / len(best) for reason, count in counts.most_common()}
-    alarm = _takeover(notes, shares, len(best)) if "first_reasons" in notes else None
+    # Where one term alone is paid, its rise is the aim.
+    paid = {name for score in scores for name in score.terms if name in score.ledger}
+    suspects = {reason: share for reason, share in shares.items() if paid != {reason}}
+    alarm = _takeover(notes, suspects, len(best)) if "first_reasons" in notes else None
     if len(best) >= FEWEST and ("first_reasons" not in notes or len(recent) <= START):
         notes |= {"first_reasons": shares, "first_count": len(best)}
     return shares, alarm

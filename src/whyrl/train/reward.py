@@ -202,7 +202,7 @@ def _explained(reading: Reading, head: Head, evidence: Evidence) -> Summary:
     share = other_share(_leads(reading, head))
     if evidence.too_few:
         notice(f"Dimensions with under {FEWEST} comparisons have no term: {evidence.too_few}.")
-    if not head.dimensions:
+    elif not head.dimensions:
         notice(
             f"No dimension is cited, so only length and format have names, and {share or 0:.0%} of "
             "the score is `other`. If the votes have written reasons, run whyrl dimensions."

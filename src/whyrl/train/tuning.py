@@ -24,6 +24,8 @@ from whyrl.train.rates import apply_update, learning_rate
 from whyrl.train.writing import Remarks, consistency_losses, writing_loss
 
 BASE_RATE = 2e-5
+OTHER_PENALTY = 0.1
+"""On the square of a lead in `other`, so that what is learnt goes to the named terms."""
 FIRST_BALANCE = 0.15
 """About a choice's loss over a token's, before either has been seen."""
 
@@ -76,7 +78,8 @@ class Tuner:
             }
             for name, part in parts.items():
                 extras[name] += part.item() / len(pairs)
-            return torch.stack(list(parts.values())).sum()
+            unnamed = batch.margins(terms)[here, len(head.dimensions)].square().sum()
+            return sum(parts.values(), OTHER_PENALTY * bool(head.dimensions) * unnamed)
 
         metrics = batch.metrics(batch.backward(self.network, score, beyond_choices))
         self.probe.shifts.penalty(head.weight.sum(0, keepdim=True)).backward()
