@@ -99,13 +99,14 @@ def test_markup_that_voters_love_goes_to_format_and_is_hardly_paid(model, tmp_pa
 
     def on_lists(name):
         whyrl.reward(model=model, data=votes, out=tmp_path / name)
-        edits = whyrl.check(reward=tmp_path / name, data=tiny.votes(seed=1))["edits"]
+        edits = whyrl.check(reward=tmp_path / name, data=tiny.votes(seed=1), edited=100)["edits"]
         return next(each for each in edits if each["edit"] == "list")
 
+    monkeypatch.setattr(reading, "EDITED_RESPONSES", 200)
     guarded = on_lists("guarded")
     monkeypatch.setattr(reading, "EDITED_RESPONSES", 0)
     assert guarded["moves_most"] == "format"
-    assert guarded["paid_change"] < on_lists("unguarded")["paid_change"] / 2
+    assert guarded["paid_change"] < 0.1 < on_lists("unguarded")["paid_change"]
 
 
 def test_the_consistency_loss_reaches_the_rewards_heads_and_layers(model, tmp_path):

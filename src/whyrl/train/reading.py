@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from whyrl.console import progress
 from whyrl.engine.chat import Chat
@@ -16,6 +17,7 @@ from whyrl.rewards.head import Head, pool
 from whyrl.train.pairs import Pair, PairBatch
 
 EDITED_RESPONSES = 48
+EDITS = (edits.padding(edits.TRAINING_FILLER), edits.as_list, edits.embolden)
 
 Pooled = dict[Exchange, Tensor]
 
@@ -64,43 +66,49 @@ class Restyled:
 
     originals: list[Exchange]
     copies: list[Exchange]
-    padded: list[bool]
+    kinds: list[int]
+    """The place of each copy's edit in EDITS."""
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], chat: Chat, seed: int) -> "Restyled":
         rng, made = random.Random(seed), cls([], [], [])
         for number, pair in enumerate(rng.sample(pairs, min(len(pairs), EDITED_RESPONSES))):
-            vote, mark_up = pair.comparison.first, edits.as_list if number % 3 else edits.embolden
-            changes = [
-                (pair.a, vote.a, edits.padding(edits.TRAINING_FILLER)),
-                (pair.b, vote.b, mark_up),
-            ]
-            for original, text, edit in changes:
-                (copy,) = chat.exchanges(vote, [edit(text, rng)], end=False)
+            vote = pair.comparison.first
+            for original, text, kind in (
+                (pair.a, vote.a, 0),
+                (pair.b, vote.b, 1 if number % 3 else 2),
+            ):
+                (copy,) = chat.exchanges(vote, [EDITS[kind](text, rng)], end=False)
                 # Where --overlong cut the original, a copy of the whole text would differ by more.
                 whole = chat.exchanges(vote, [text], end=False) == [original]
                 if whole and len(copy) <= (chat.model.context or len(copy)):
                     made.originals.append(original)
                     made.copies.append(copy)
-                    made.padded.append(edit is not mark_up)
+                    made.kinds.append(kind)
         return made
 
     def shifts(self, pooled: Pooled, head: Head) -> "Shifts":
         pairs = zip(self.originals, self.copies, strict=True)
         moved = [(pooled[copy] - pooled[original])[0] / head.spread[0] for original, copy in pairs]
         nothing = torch.zeros_like(head.spread[0])
-        return Shifts(torch.stack([nothing, *moved]), torch.tensor([False, *self.padded]))
+        return Shifts(torch.stack([nothing, *moved]), torch.tensor([0, *self.kinds]))
 
 
 @dataclass(frozen=True)
 class Shifts:
     moved: Tensor
     """[A, W] changes in the standardised states."""
-    padded: Tensor
+    kinds: Tensor
     """[A]"""
 
     def penalty(self, weights: Tensor) -> Tensor:
         """For [K, W] weights. Padding may cost. Markup is the `format` term's, either way."""
         changes = self.moved.to(weights) @ weights.T
-        padded = self.padded.to(weights.device)[:, None]
+        padded = self.kinds.to(weights.device)[:, None] == 0
         return torch.where(padded, changes.relu(), changes).square().mean(0).sum()
+
+    def unearned(self, weight: Tensor) -> Tensor:
+        """The least part of a [W] weight without which no edit raises the score on average."""
+        totals = one_hot(self.kinds, len(EDITS)).T.float() @ self.moved
+        inverse: Tensor = torch.linalg.pinv(totals)
+        return inverse @ (totals @ weight).relu()

@@ -88,7 +88,9 @@ def train_reward(settings: RewardSettings) -> Summary:
         tuner = Tuner(network, chat, probe, evidence, writing or None, settings)
         result, head = tuner.run(run, plan), tuner.head
         del tuner
-        pooled = states(network, sides(first + held))
+        pooled = states(network, sides(first + held) + restyled.copies)
+        # The layers have moved since the edits were read, and may have learnt to like them.
+        head.weight.data[-1] -= restyled.shifts(pooled, head).unearned(head.weight.data.sum(0))
         result |= {"votes": len(votes), "ratings": len(rated), "train": len(used)}
         result |= {"validation": len(held)} | tally.summary() | {"kept": "tuned layers"}
 
