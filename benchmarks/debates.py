@@ -39,7 +39,10 @@ def main() -> None:
 
     started = time.perf_counter()
     print(whyrl.reward(model=MODEL, data=train, out=reward))
-    print(f"reward: {time.perf_counter() - started:.0f} s", whyrl.check(reward=reward, data=test))
+    print(
+        f"reward: {time.perf_counter() - started:.0f} s",
+        whyrl.check(reward=reward, data=test, edited=0),
+    )
 
     short = {"steps": 15, "max_new_tokens": NEW_TOKENS}
     print(whyrl.ppo(model=MODEL, reward=reward, data=train, out=policy, **short))

@@ -82,7 +82,7 @@ def main() -> None:
             Reading.of(train, pooled), Evidence.of(train, []), restyled, pooled, settings
         )
         held, comparisons = Reading.of(test, pooled), [pair.comparison for pair in test]
-        leads = held.batch.margins(held.terms(fitted.head, held.batch.tokens))
+        leads = held.batch.margins(held.terms(fitted.head))
         ours = accuracies(comparisons, leads.sum(1).tolist(), leads[:, :-2].sum(1).tolist())
         aucs = reason_aucs(comparisons, dict(zip(fitted.head.names, leads.T.tolist(), strict=True)))
         theirs = probe(train, test, plain)

@@ -49,14 +49,11 @@ def test_pooling_covers_exactly_the_responses_tokens(reward_run):
         assert found["paid"] == pytest.approx(expected.item(), abs=1e-4)
 
 
-def test_a_response_shorter_than_those_voted_on_is_drawn_down_to_a_poor_score():
-    head = Head(1)
-    head.weight.data.fill_(1)
-    head.few_tokens.fill_(10)
-    paid = head(
-        torch.tensor([2.0, -3, 2]).view(3, 1, 1), torch.zeros(3, 4), torch.tensor([5, 5, 20])
-    )
-    assert paid[:, 0].tolist() == [0, -3, 2]
+def test_a_response_shorter_than_those_voted_on_is_paid_less_but_scores_the_same(reward_run):
+    rows = [{"prompt": "Say 1", "response": text} for text in (" good", " good good good")]
+    short, usual = whyrl.score(reward=reward_run, data=rows)
+    assert short["paid"] == pytest.approx(-2 + (short["terms"]["other"] + 2) / 3)
+    assert usual["paid"] == usual["terms"]["other"]
 
 
 def test_a_lora_reward_scores_the_same_in_a_new_process(model, tmp_path):

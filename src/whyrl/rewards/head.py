@@ -8,7 +8,6 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Pack
@@ -16,7 +15,6 @@ from whyrl.rewards.edits import style
 
 HEAD_FILE = "reward-head.safetensors"
 OTHER, UNPAID = "other", ("length", "format")
-PAID_FOR_NOTHING = -2.0
 STYLES = len(style(""))
 
 
@@ -77,18 +75,9 @@ class Head(nn.Module):
         terms = standard[:, 0] @ self.weight.T + self.bias
         return terms * (1 + (standard[:, 1] @ self.gate.T).tanh()) if self.gated else terms
 
-    def forward(self, pooled: Tensor, styles: Tensor, tokens: Tensor | None = None) -> Tensor:
-        """[R, 1 or 2, W] and [R, S] to [R, K + 2] terms.
-
-        Given [R] lengths, a very short response is drawn down towards a poor score, through
-        `other`. A mean rises as a response is pared to its best words. No vote speaks for going
-        shorter than nearly all that were voted on, and RL would find that within a few steps.
-        """
+    def forward(self, pooled: Tensor, styles: Tensor) -> Tensor:
+        """[R, 1 or 2, W] and [R, S] to [R, K + 2] terms."""
         content = self.content(pooled)
-        if tokens is not None:
-            missing = (1 - tokens.to(content) / self.few_tokens).relu()
-            taken = missing * (content.sum(1) - PAID_FOR_NOTHING).relu()
-            content = content - pad(taken[:, None], (len(self.dimensions), 0))
         styled = (styles.to(content) - self.typical_style) * self.style_weight
         return torch.cat([content, styled[:, :1], styled[:, 1:].sum(1, keepdim=True)], 1)
 

@@ -9,8 +9,11 @@ from whyrl.errors import InputError, RewardError
 from whyrl.rewards.terms import Marks, Sample, Scorer
 from whyrl.settings.models import PaymentSettings
 
-LEDGER_LINES = ("uncertainty", "discount", "unreadable", "kl", "unfinished")
+LEDGER_LINES = ("too_short", "uncertainty", "discount", "unreadable", "kl", "unfinished")
 """With `cap:NAME`, the lines that are not terms."""
+PAID_FOR_NOTHING = -2.0
+"""A very short response's pay is drawn down towards this. A mean over tokens rises as it is
+pared to its best words. No vote speaks for that, and RL would find it within a few steps."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,10 @@ class Reward:
         ledger = paid | {f"cap:{name}": -over for name, over in excess.items() if over > 0}
         if unread:
             ledger["unreadable"] = -sum(unread)
+        for (scorer, weight), own in zip(self.scorers, marks, strict=True):
+            earned = sum(value for name, value in paid.items() if self.terms[name].scorer is scorer)
+            if (taken := own.shortfall * (earned - PAID_FOR_NOTHING * abs(weight))) > 0:
+                ledger["too_short"] = ledger.get("too_short", 0) - taken
         doubts = [
             own.uncertainty * self._paid_weight(scorer)
             for (scorer, _), own in zip(self.scorers, marks, strict=True)

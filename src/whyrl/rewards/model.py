@@ -65,11 +65,12 @@ class RewardModel:
 
     def __call__(self, samples: Sequence[Sample]) -> list[Marks]:
         pooled, tokens = self.read(samples)
-        terms = self.head(pooled, torch.tensor([style(s.response) for s in samples]), tokens)
-        doubts = self.head.uncertainty(pooled).tolist()
+        terms = self.head(pooled, torch.tensor([style(s.response) for s in samples])).tolist()
+        doubts = [None if math.isnan(d) else d for d in self.head.uncertainty(pooled).tolist()]
+        lacking = (1 - tokens / self.head.few_tokens).relu().tolist()
         return [
-            Marks(dict(zip(self.terms, own, strict=True)), None if math.isnan(doubt) else doubt)
-            for own, doubt in zip(terms.tolist(), doubts, strict=True)
+            Marks(dict(zip(self.terms, own, strict=True)), doubt, shortfall=lacks)
+            for own, doubt, lacks in zip(terms, doubts, lacking, strict=True)
         ]
 
     def read(self, samples: Sequence[Sample]) -> tuple[Tensor, Tensor]:

@@ -30,6 +30,8 @@ class Marks:
     uncertainty: float | None = None
     """The standard deviation of the paid terms' sum."""
     reason: str | None = None
+    shortfall: float = 0.0
+    """The share of tokens that it lacks to be as long as nearly all that were voted on."""
     unreadable: bool = False
     """A judge's reply could not be read. RL then pays its lowest grade, never a middling one."""
 

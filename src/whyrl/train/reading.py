@@ -50,9 +50,9 @@ class Reading:
         batch = PairBatch.of(pairs)
         return cls(pairs, batch, torch.stack([pooled[exchange] for exchange in batch.exchanges]))
 
-    def terms(self, head: Head, tokens: Tensor | None = None) -> Tensor:
+    def terms(self, head: Head) -> Tensor:
         """[R, K + 2]"""
-        terms: Tensor = head(self.states, self.batch.styles, tokens)
+        terms: Tensor = head(self.states, self.batch.styles)
         return terms.detach()
 
     def losses(self, head: Head) -> Tensor:

@@ -185,13 +185,13 @@ def _clearly_positive(pairs: Sequence[Pair], gains: Tensor) -> bool:
 
 
 def _leads(reading: Reading, head: Head) -> dict[str, list[float]]:
-    leads = reading.batch.margins(reading.terms(head, reading.batch.tokens))
+    leads = reading.batch.margins(reading.terms(head))
     return dict(zip(head.names, leads.T.tolist(), strict=True))
 
 
 def _validation(reading: Reading, head: Head) -> Summary:
     comparisons = [pair.comparison for pair in reading.pairs]
-    leads = reading.batch.margins(reading.terms(head, reading.batch.tokens))
+    leads = reading.batch.margins(reading.terms(head))
     measured = accuracies(comparisons, leads.sum(1).tolist(), leads[:, :-2].sum(1).tolist())
     aucs = reason_aucs(comparisons, _leads(reading, head))
     measured["loss"] = float(reading.losses(head).mean())
