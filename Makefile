@@ -15,7 +15,7 @@ demo: $(READY)
 	$(BIN)/whyrl demo --out runs/demo
 
 test: $(READY)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 lint: $(READY)
 	$(BIN)/ruff check .
