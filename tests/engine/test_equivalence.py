@@ -27,7 +27,7 @@ def folder(request, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(network_module, "QUERY_TILE", 7)
+    monkeypatch.setattr(network_module, "CPU_QUERY_TILE", 7)
     monkeypatch.setattr(attention, "CPU_TILED_TOKENS", 20)
     monkeypatch.setattr(logprobs_module, "CHUNK_LOGITS", 9 * tiny.VOCABULARY)
 

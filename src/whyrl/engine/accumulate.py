@@ -10,20 +10,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from whyrl.engine.device import is_cpu_float32
-
 
 def accumulate_in_place(model: nn.Module) -> None:
-    """For the trainable float32 linear and embedding layers of a model on a CPU."""
+    """For the trainable linear and embedding layers of a model on a CPU."""
     for module in model.modules():
-        if type(module) is nn.Linear and _applies(module.weight):
-            module.forward = partial(_linear, module)  # type: ignore[method-assign]
-        elif type(module) is nn.Embedding and _applies(module.weight) and not module.max_norm:
-            module.forward = partial(_embedding, module)  # type: ignore[method-assign]
+        if type(module) is nn.Linear and _trains_on_cpu(module.weight):
+            if module.weight.dtype == torch.float32:
+                module.forward = partial(_linear, module)  # type: ignore[method-assign]
+        elif type(module) is nn.Embedding and _trains_on_cpu(module.weight) and not module.max_norm:
+            if module.weight.dtype == torch.float32:
+                module.forward = partial(_embedding, module)  # type: ignore[method-assign]
+            else:
+                module.sparse = True  # The learner adds its rows to the float32 master's.
 
 
-def _applies(weight: Tensor) -> bool:
-    return weight.requires_grad and is_cpu_float32(weight)
+def _trains_on_cpu(weight: Tensor) -> bool:
+    return weight.requires_grad and weight.is_cpu
 
 
 def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:

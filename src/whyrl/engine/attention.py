@@ -34,12 +34,14 @@ class Kernel:
     scale: float | None
     softcap: float | None
 
-    def __call__(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+    def __call__(
+        self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, few: bool = False
+    ) -> Tensor:
         """[A, B, Q, D] over [A, B or 1, S, D], with a bias that broadcasts to [A, B, Q, S].
 
-        No bias means causal, which only an uncapped kernel takes.
+        No bias means causal, which only an uncapped kernel takes. `few` queries are best fused.
         """
-        short = query.is_cpu and key.shape[2] <= CPU_PLAIN_KEYS
+        short = query.is_cpu and key.shape[2] <= CPU_PLAIN_KEYS and not few
         if bias is None or (self.softcap is None and not short):
             key, value = (x.expand(-1, query.shape[1], -1, -1) for x in (key, value))
             return scaled_dot_product_attention(

@@ -1,6 +1,7 @@
 """Two ways to extend many responses by one token, with each prompt read once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -20,6 +21,8 @@ MOST_LANES = 8
 class Decoder(Protocol):
     states: Tensor
     """[R, H] final states of each unfinished row's last token."""
+    paths: list[Tensor]
+    """For each row, its prompt's indices among all the tokens that have been read."""
 
     def advance(self, rows: Tensor, tokens: Tensor) -> None:
         """Keep only `rows`, which index the current ones, and append a token to each."""
@@ -57,12 +60,16 @@ class PackedDecoder:
         self.steps = 0
         self.memory: dict[int, list[Tensor]] = {}
         """For each layer, its keys and its values: [shelves, key heads, slots, D]."""
-        self._biases: dict[Window, Tensor] = {}
         last: dict[int, Tensor] = {}
+        paths: dict[int, Tensor] = {}
+        read = 0
         for pack in network.packs([Exchange(stem) for stem in stems]):
             states = network.run(pack, self._recording(pack))
             last |= zip(pack.members, states[torch.cat(pack.spans)], strict=True)
+            paths |= zip(pack.members, (read + path for path in pack.paths), strict=True)
+            read += len(states)
         self.states = torch.stack([last[shelf] for shelf, _ in places])
+        self.paths = [paths[shelf] for shelf, _ in places]
 
     def _recording(self, pack: Pack) -> Attention:
         attention = self.network.attention(pack)
@@ -87,27 +94,50 @@ class PackedDecoder:
             for layer, both in self.memory.items():
                 self.memory[layer] = [shelves[in_use] for shelves in both]
         positions = self.lengths[self.shelf] + self.steps
-        self._slot = self.width + self.steps * self.lanes + self.lane
         self.steps += 1
-        self._biases = {}
-        self.states = self.network.forward(tokens[None], positions[None], self._attend)
+        # The layers of a step mostly have one shape and window, and can share these.
+        attend = partial(self._attend, cache(self._layout), cache(self._bias))
+        with torch.inference_mode():
+            self.states = self.network.forward(tokens[None], positions[None], attend)
 
-    def _attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, kernel: Kernel) -> Tensor:
-        keys, values = self.memory[layer]
-        keys[self.shelf, :, self._slot] = k.transpose(0, 1)
-        values[self.shelf, :, self._slot] = v.transpose(0, 1)
-        # The query heads that share a key head go side by side, as if they were more lanes.
-        queries = q.new_zeros(len(keys), len(k), self.lanes, len(q) // len(k), q.shape[-1])
-        queries[self.shelf, :, self.lane] = q.transpose(0, 1).unflatten(1, (len(k), -1))
+    def _attend(
+        self,
+        layout: Callable[[int, int], tuple[Tensor, Tensor, Tensor]],
+        bias: Callable[[Window, int], Tensor],
+        layer: int,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        kernel: Kernel,
+    ) -> Tensor:
         assert self.network.traits.windows
-        window = self.network.traits.windows[layer]
-        if window not in self._biases:
-            visible = self._visible(window).repeat_interleave(queries.shape[3], 1)
-            self._biases[window] = as_bias(visible, q.dtype)[:, None]
-        bias = self._biases[window]
-        used = bias.shape[-1]
-        mixed = kernel(queries.flatten(2, 3), keys[:, :, :used], values[:, :, :used], bias)
-        return torch.unflatten(mixed, 2, (self.lanes, -1))[self.shelf, :, self.lane].flatten(1, 2)
+        keys, values = self.memory[layer]
+        slots, to_shelves, to_rows = layout(len(k), group := len(q) // len(k))
+        keys.view(-1, k.shape[-1]).index_put_((slots,), k)
+        values.view(-1, v.shape[-1]).index_put_((slots,), v)
+        queries = q.reshape(-1, q.shape[-1]).index_select(0, to_shelves)
+        seen = bias(self.network.traits.windows[layer], group)
+        queries, used = queries.view(*keys.shape[:2], -1, q.shape[-1]), seen.shape[-1]
+        mixed = kernel(queries, keys[:, :, :used], values[:, :, :used], seen, few=True)
+        return mixed.reshape(-1, v.shape[-1]).index_select(0, to_rows).view(-1, len(q), v.shape[-1])
+
+    def _layout(self, key_heads: int, group: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Flat indices: [key heads, R] slots for this step, and queries to the shelves and back.
+
+        On a shelf, the `group` query heads that share a key head lie as if they were more lanes.
+        """
+        count = partial(torch.arange, device=self.lane.device)
+        boards = self.shelf * key_heads + count(key_heads)[:, None]
+        slots = boards * self.slots + self.width + (self.steps - 1) * self.lanes + self.lane
+        places = (boards * self.lanes + self.lane)[:, None] * group + count(group)[:, None]
+        # An empty lane takes the first query, and nothing reads its result.
+        to_shelves = places.new_zeros(len(self.lengths) * key_heads * self.lanes * group)
+        to_shelves[places.flatten()] = count(places.numel())
+        return slots, to_shelves, places.permute(2, 0, 1).flatten()
+
+    def _bias(self, window: Window, group: int) -> Tensor:
+        visible = self._visible(window).repeat_interleave(group, 1)
+        return as_bias(visible, self.network.compute.dtype)[:, None]
 
     def _visible(self, window: Window) -> Tensor:
         """[shelves, lanes, S]: what each lane's newest token sees."""
@@ -133,6 +163,8 @@ class PlainDecoder:
         self.mask = (ids >= 0).long()
         self.cache: Any = None
         self._read(ids.clamp(min=0))
+        places = torch.arange(ids.numel(), device=device).view_as(ids)
+        self.paths = [places[distinct[prompt], -len(prompt) :] for prompt in prompts]
         self._select(torch.tensor([distinct[prompt] for prompt in prompts], device=device))
 
     def advance(self, rows: Tensor, tokens: Tensor) -> None:

@@ -47,11 +47,6 @@ def choose_compute(settings: ComputeSettings) -> Compute:
     return Compute(device, getattr(torch, precision), settings.token_budget)
 
 
-def is_cpu_float32(weight: torch.Tensor) -> bool:
-    """The case for which whyrl has its own, faster, matrix products."""
-    return weight.is_cpu and weight.dtype == torch.float32
-
-
 def _own_gpu(given: torch.device) -> torch.device:
     own = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
     if given.index is not None or not _exists(own):

@@ -99,7 +99,8 @@ def _norm(gradients: list[Tensor]) -> float:
 
 def _move_grad(master: Tensor, weight: Tensor) -> None:
     assert weight.grad is not None
-    master.grad = weight.grad.float() if master.grad is None else master.grad.add_(weight.grad)
+    gradient = weight.grad.float()
+    master.grad = gradient.to_dense() if master.grad is None else master.grad.add_(gradient)
     weight.grad = None
 
 

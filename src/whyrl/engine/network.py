@@ -1,7 +1,7 @@
 """A transformers language model, run on packs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,11 +20,12 @@ from whyrl.engine.traits import Traits
 from whyrl.engine.trunk import Trunk
 from whyrl.team import ALONE, Team
 
-QUERY_TILE = 64
+CPU_QUERY_TILE, GPU_QUERY_TILE = 192, 1024
+"""Smaller tiles waste less on masked keys, but each costs several calls."""
 
 
 class _TrunkDone(Exception):
-    """Leaves the model's forward pass early, carrying the trunk's output."""
+    """Leaves the model's forward pass early."""
 
 
 @dataclass(eq=False)
@@ -75,8 +76,8 @@ class Network:
         return pack(members, budget, self.traits, self.compute.device)
 
     def attention(self, pack: Pack) -> Attention | None:
-        windows = self.traits.windows
-        return TreeAttention(pack, windows, QUERY_TILE * self.compute.scale**2) if windows else None
+        tile = CPU_QUERY_TILE if pack.ids.is_cpu else GPU_QUERY_TILE
+        return TreeAttention(pack, self.traits.windows, tile) if self.traits.windows else None
 
     @property
     def middle(self) -> int:
@@ -85,44 +86,42 @@ class Network:
 
     def final(self, pack: Pack) -> Tensor:
         """[T, H] final states, as `run` gives them. What the trunk has is not computed again."""
-        return self._states(pack)[1]
+        if self.trunk is None:
+            return self.run(pack, self.attention(pack))
+        return self.upper(pack, self.trunk.depth, self._kept(self.trunk, pack))
 
     def hidden(self, pack: Pack) -> Tensor:
         """[T, W] final states, after the normalised middle ones if the network reads those."""
-        middle, final = self._states(pack)
-        if middle is None or not self.reads_middle:
-            return final
+        if not (self.reads_middle and self.middle):
+            return self.final(pack)
+        if self.trunk and self.trunk.depth >= self.middle:
+            kept = self._kept(self.trunk, pack)
+            middle, final = kept[:, : self.width], self.upper(pack, self.trunk.depth, kept)
+        else:
+            with self.tapping([self.middle]) as tapped:
+                final = self.final(pack)
+            middle = tapped()
         return torch.cat([layer_norm(middle, middle.shape[1:]), final], 1)
 
-    def _states(self, pack: Pack) -> tuple[Tensor | None, Tensor]:
-        if (trunk := self.trunk) is None:
-            with self._tapping(pack) as tapped:
-                final = self.run(pack, self.attention(pack))
-            return next(iter(tapped), None), final
+    def _kept(self, trunk: Trunk, pack: Pack) -> Tensor:
         missing = [exchange for exchange in pack.exchanges if exchange not in trunk]
-        fresh = [(p, self.lower(p, trunk.depth, trunk.keeps_middle)) for p in self.packs(missing)]
-        kept = trunk.assemble(pack, fresh)
-        with self._tapping(pack) as tapped:
-            final = self.upper(pack, trunk.depth, kept[:, -self.width :].contiguous())
-        return kept[:, : self.width] if trunk.depth >= self.middle > 0 else next(
-            iter(tapped), None
-        ), final
+        return trunk.assemble(pack, [(p, self.lower(p, trunk.depths)) for p in self.packs(missing)])
 
     @contextmanager
-    def _tapping(self, pack: Pack) -> Iterator[list[Tensor]]:
-        """Yield a list that receives the middle layer's [T, H] output."""
-        tapped: list[Tensor] = []
+    def tapping(self, depths: Sequence[int]) -> Iterator[Callable[[], Tensor]]:
+        """Yield a function for the [T, W] states after these depths, of all passes end to end."""
+        _ = self._body_output  # Finding it takes a pass, which must not be among them.
+        tapped: dict[nn.Module, list[Tensor]] = {self.layers[depth - 1]: [] for depth in depths}
 
-        def keep(_layer: nn.Module, _inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
+        def keep(layer: nn.Module, _inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
             states = output[0] if isinstance(output, tuple) else output
-            tapped.append(states.reshape(-1, pack.ids.numel(), states.shape[-1])[0])
+            # Some models carry several streams, and some add to theirs in place.
+            tapped[layer].append(states.reshape(-1, *states.shape[-3:])[0].flatten(0, 1).clone())
 
-        with (
-            self.layers[self.middle - 1].register_forward_hook(keep)
-            if self.middle
-            else nullcontext()
-        ):
-            yield tapped
+        with ExitStack() as hooks:
+            for layer in tapped:
+                hooks.enter_context(layer.register_forward_hook(keep))
+            yield lambda: torch.cat([torch.cat(passes) for passes in tapped.values()], 1)
 
     def run(self, pack: Pack, attention: Attention | None) -> Tensor:
         """[T, H] final states, through every layer. Only those in the pack's spans are right."""
@@ -149,22 +148,24 @@ class Network:
                 module(module.inv_freq, self._one_token)
 
     @torch.no_grad()
-    def lower(self, pack: Pack, depth: int, with_middle: bool = False) -> Tensor:
-        """[T, H] states after the lowest `depth` layers, or [T, 2H] with the middle ones first."""
+    def lower(self, pack: Pack, depths: Sequence[int]) -> Tensor:
+        """[T, W] states after each of these depths, side by side. No higher layer runs."""
 
-        def leave(_layer: nn.Module, _inputs: object, output: Tensor) -> None:
-            raise _TrunkDone(output.flatten(0, 1))
+        def leave(*_: object) -> None:
+            raise _TrunkDone
 
-        with self._tapping(pack) as tapped, self.layers[depth - 1].register_forward_hook(leave):
-            try:
-                self._run_whole(pack, self.attention(pack))
-            except _TrunkDone as done:
-                states: Tensor = done.args[0]
-        return torch.cat([*tapped, states], 1) if with_middle and depth > self.middle else states
+        with (
+            self.tapping(depths) as tapped,
+            self.layers[depths[-1] - 1].register_forward_hook(leave),
+            suppress(_TrunkDone),
+        ):
+            self._run_whole(pack, self.attention(pack))
+        return tapped()
 
     def upper(self, pack: Pack, depth: int, states: Tensor) -> Tensor:
-        """[T, H] states after the lowest `depth` layers to [T, H] final states."""
-        with returning(self.layers[:depth], states.view(*pack.ids.shape, -1)):
+        """[T, W] states that end with those after `depth` layers, to [T, H] final states."""
+        start = states[:, -self.width :].contiguous().view(*pack.ids.shape, -1)
+        with returning(self.layers[:depth], start):
             return self.run(pack, self.attention(pack))
 
     def logits(self, states: Tensor) -> Tensor:

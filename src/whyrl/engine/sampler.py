@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whyrl.engine.decoders import MOST_LANES, start_decoder
+from whyrl.engine.decoders import MOST_LANES, Decoder, start_decoder
 from whyrl.engine.memory import retrying
 from whyrl.engine.network import Network
-from whyrl.engine.overrides import decoding_products
 from whyrl.engine.packing import Exchange, Ids
+from whyrl.engine.prepack import prepacked
 from whyrl.engine.tokens import Decoding
+from whyrl.engine.trunk import Trunk
 from whyrl.errors import WhyrlError
 
 CACHE_BUDGETS = 16
@@ -44,24 +45,26 @@ def sample(
     decoding: Decoding,
     seed: int | Sequence[int],
     on_progress: Callable[[int], None] = lambda _: None,
+    trunk: Trunk | None = None,
 ) -> list[Draw]:
-    """One draw for each prompt; repeat a prompt to have several. Batching does not change them."""
-    streams = np.random.SeedSequence(seed).spawn(len(prompts))
+    """One draw for each prompt; repeat a prompt to have several. Batching does not change them.
+
+    A `trunk` keeps the draws' states, so that later passes need not compute its layers again.
+    """
+    streams, limit = np.random.SeedSequence(seed).spawn(len(prompts)), decoding.max_new_tokens
     draws: dict[int, Draw] = {}
 
     def draw(own: list[int]) -> list[Draw]:
         waiting = {row: prompts[row] for row in own if row not in draws}
-        for rows in _waves(network, waiting, decoding.max_new_tokens):
-            luck = [np.random.default_rng(streams[r]).random(decoding.max_new_tokens) for r in rows]
-            wave = _sample_wave(network, [prompts[row] for row in rows], decoding, np.stack(luck))
-            draws.update(zip(rows, wave, strict=True))
-            on_progress(len(rows))
+        with prepacked(network.model, network.compute):
+            for rows in _waves(network, waiting, limit):
+                luck = np.stack([np.random.default_rng(streams[row]).random(limit) for row in rows])
+                wave = _sample_wave(network, [prompts[row] for row in rows], decoding, luck, trunk)
+                draws.update(zip(rows, wave, strict=True))
+                on_progress(len(rows))
         return [draws[row] for row in own]
 
-    with (
-        network.shards.gathered() if network.shards else nullcontext(),
-        decoding_products(network.model),
-    ):
+    with network.shards.gathered() if network.shards else nullcontext():
         return network.team.map(prompts, lambda own: retrying(network.compute, partial(draw, own)))
 
 
@@ -94,19 +97,44 @@ def _waves(network: Network, prompts: Mapping[int, Ids], new_tokens: int) -> Ite
 
 
 def _sample_wave(
-    network: Network, prompts: list[Ids], decoding: Decoding, luck: np.ndarray
+    network: Network, prompts: list[Ids], decoding: Decoding, luck: np.ndarray, trunk: Trunk | None
 ) -> list[Draw]:
     """`luck` is [R, max_new_tokens] uniform numbers, one for each token that may be drawn."""
+    limit = decoding.max_new_tokens
+    if not trunk or trunk.full or len(prompts[-1]) + limit > network.traits.rope_switch:
+        return _decode(network, start_decoder(network, prompts, limit), prompts, decoding, luck)
+    with network.tapping(trunk.depths) as tapped:
+        decoder = start_decoder(network, prompts, limit)
+        draws = _decode(network, decoder, prompts, decoding, luck, read_last=True)
+    states, exchanges = tapped(), [draw.exchange for draw in draws]
+    # After the prompts come the steps, each with one token of every row that is long enough.
+    lengths = [len(exchange.response) for exchange in exchanges]
+    stepped = torch.arange(limit)[:, None] < torch.tensor(lengths)
+    places = stepped.flatten().cumsum(0).view_as(stepped) + (len(states) - sum(lengths) - 1)
+    own = places.T[stepped.T].to(states.device).split(lengths)
+    trunk.keep(exchanges, map(torch.cat, zip(decoder.paths, own, strict=True)), states)
+    return draws
+
+
+def _decode(
+    network: Network,
+    decoder: Decoder,
+    prompts: list[Ids],
+    decoding: Decoding,
+    luck: np.ndarray,
+    read_last: bool = False,
+) -> list[Draw]:
+    """With `read_last`, the decoder also reads each response's last token."""
     device, limit = network.compute.device, decoding.max_new_tokens
     uniform = torch.from_numpy(luck).float().to(device)
     stops = torch.tensor(decoding.stops, dtype=torch.long, device=device)
     tokens = torch.full(luck.shape, -1, device=device)
     logprobs, entropy = torch.zeros(2, *luck.shape, device=device)
     shortlists = None
-    active = torch.arange(len(prompts), device=device)
-    decoder = start_decoder(network, prompts, limit)
+    # The unfinished rows: among the prompts, and among the decoder's own.
+    active = rows = torch.arange(len(prompts), device=device)
     for step in range(limit):
-        logits, offsets = network.logits(decoder.states), torch.full_like(active, step)
+        logits, offsets = network.logits(decoder.states[rows]), torch.full_like(active, step)
         distribution = decoding.distribution(logits, offsets, None)
         if (allowed := decoding.shortlist(distribution)) is not None:
             distribution = decoding.distribution(logits, offsets, allowed)
@@ -116,16 +144,18 @@ def _sample_wave(
         drawn, entropy[active, step] = _draw(distribution, uniform[active, step])
         tokens[active, step] = drawn
         logprobs[active, step] = distribution.gather(1, drawn[:, None]).squeeze(1)
-        going = torch.isin(drawn, stops, invert=True).nonzero().squeeze(1)
-        active = active[going]
-        if not len(active) or step + 1 == limit:
+        going = torch.isin(drawn, stops, invert=True) & (step + 1 < limit)
+        if read_last:
+            decoder.advance(rows, drawn)
+        if not len(active := active[going]):
             break
         if len(prompts[0]) + step == network.traits.rope_switch:
             # Every earlier key was rotated with the frequencies that end here.
             so_far = [prompts[r] + tuple(tokens[r, : step + 1].tolist()) for r in active.tolist()]
             decoder = start_decoder(network, so_far, limit - step)
-        else:
-            decoder.advance(going, drawn[going])
+        elif not read_last:
+            decoder.advance(rows[going], drawn[going])
+        rows = going.nonzero().squeeze(1) if read_last else torch.arange(len(active), device=device)
     logprobs, entropy = logprobs.cpu(), entropy.cpu()
     draws = []
     for row, padded in enumerate(tokens.tolist()):

@@ -16,6 +16,7 @@ from whyrl.engine.chat import Chat
 from whyrl.engine.device import Compute
 from whyrl.engine.locate import Located, loading
 from whyrl.engine.network import Network
+from whyrl.engine.norms import fuse_norm_gradients
 from whyrl.engine.packing import Exchange
 from whyrl.engine.selfcheck import earned_traits
 from whyrl.engine.trunk import Trunk
@@ -74,6 +75,7 @@ def trainable(frozen: Network, layers: int | Literal["all"], lora_rank: int | No
     top = network.layers if layers == "all" else network.layers[-layers:]
     if not top and (layers != "all" or lora_rank):
         raise InputError("This model has no plain stack of layers. Give only --train-layers all.")
+    fuse_norm_gradients(nn.ModuleList(top))
     if lora_rank:
         network.adapters = _add_adapters(network.model, top, lora_rank)
         return network
@@ -145,8 +147,9 @@ def share_trunks(networks: Sequence[Network]) -> list[Trunk]:
         # A network with little in common would cost the others most of their trunk.
         depths = {other: _common_depth(first, other) for other in waiting}
         sharers = {first: own} | {other: d for other, d in depths.items() if 2 * d >= own}
-        keeps_middle = any(network.reads_middle for network in sharers)
-        trunks.append(Trunk(min(sharers.values()), first.traits.rope_switch, keeps_middle))
+        depth = min(sharers.values())
+        with_middle = 0 < first.middle < depth and any(each.reads_middle for each in sharers)
+        trunks.append(Trunk([first.middle] * with_middle + [depth], first.traits.rope_switch))
         for network in sharers:
             network.trunk = trunks[-1]
         waiting = [network for network in waiting if network not in sharers]
@@ -180,7 +183,7 @@ def _can_start_at(network: Network, depth: int) -> bool:
     """Some models pass more than the hidden states from layer to layer."""
     (pack,) = network.packs([Exchange((1, 2), (3,))])
     try:
-        resumed = network.upper(pack, depth, network.lower(pack, depth))
+        resumed = network.upper(pack, depth, network.lower(pack, [depth]))
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
         return False
     whole = network.run(pack, network.attention(pack))

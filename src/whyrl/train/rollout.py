@@ -119,8 +119,8 @@ def collect(
     decoding: Decoding,
     seed: Sequence[int],
 ) -> Rollout:
-    draws = Draws(sample(policy, [ids for _, ids in prompts], decoding, seed), decoding)
-    # The reference goes first: the trunk states of its tokens then serve the reward too.
+    asked = [ids for _, ids in prompts]
+    draws = Draws(sample(policy, asked, decoding, seed, trunk=policy.trunk), decoding)
     members = range(len(prompts))
     theirs = draws.unlisted().all_logprobs(reference, members)
     # Past the RoPE switch, a whole response is read otherwise than its start was when sampled.
