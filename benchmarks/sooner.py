@@ -23,11 +23,12 @@ from whyrl.pipeline.story.demo import DECODING, prompts
 LEVEL, MOST_KL, MOST_STEPS = 1.3, 10.0, 14
 """A run arrives at the first step whose samples earn LEVEL, if their KL is under the cap."""
 PROMPTS, SAMPLES, LAYERS = 8, 4, 4
+LOWEST_RATES = {"whyrl": 1.5e-4, "trl": 6e-5, "trl-lora": 3e-3}
+"""Each side's best of three rates a factor of 3 apart. Three times it passed the KL cap."""
 RATES = {
-    "whyrl": (1.5e-4, 4.5e-4, 1.35e-3),
-    "trl": (2e-5, 6e-5, 1.8e-4),
-    "trl-lora": (1e-3, 3e-3, 9e-3),
+    side: [round(low * 3 ** (n / 3), 6) for n in range(3)] for side, low in LOWEST_RATES.items()
 }
+TRL_ROWS, TRL_ATTENTION = 8, "eager"
 TUNING_SEED, SEEDS = 100, (0, 1, 2)
 
 
@@ -48,7 +49,7 @@ def check(step: int, reward: float, kl: float, seconds: float) -> None:
         raise Over(seconds if reward >= LEVEL and kl <= MOST_KL else math.inf, step, kl)
 
 
-def with_whyrl(rate: float, seed: int, out: str) -> None:
+def with_whyrl(rate: float | None, seed: int, out: str) -> None:
     import whyrl
     from whyrl.runs.folder import Run
 
@@ -99,8 +100,8 @@ def with_trl(rate: float, seed: int, out: str, lora: bool) -> None:
     config = trl.GRPOConfig(
         out,
         max_steps=MOST_STEPS,
-        per_device_train_batch_size=8,
-        gradient_accumulation_steps=PROMPTS * SAMPLES // 8,
+        per_device_train_batch_size=TRL_ROWS,
+        gradient_accumulation_steps=PROMPTS * SAMPLES // TRL_ROWS,
         num_generations=SAMPLES,
         max_completion_length=DECODING["max_new_tokens"],
         temperature=DECODING["temperature"],
@@ -111,7 +112,7 @@ def with_trl(rate: float, seed: int, out: str, lora: bool) -> None:
         bf16=_native_bfloat16(torch.device("cpu")),
         use_cpu=True,
         gradient_checkpointing=False,
-        model_init_kwargs={"dtype": "float32", "attn_implementation": "eager"},
+        model_init_kwargs={"dtype": "float32", "attn_implementation": TRL_ATTENTION},
         logging_steps=1,
         save_strategy="no",
         report_to="none",
@@ -123,7 +124,7 @@ def with_trl(rate: float, seed: int, out: str, lora: bool) -> None:
     Measuring(MODEL, taste, config, data, callbacks=[Watch()], **given).train()
 
 
-def in_a_process(side: str, rate: float, seed: int) -> float:
+def in_a_process(side: str, rate: float | None, seed: int) -> float:
     from beside_trl import TRL_VERSIONS, trl_path
 
     path = "" if side == "whyrl" else trl_path(TRL_VERSIONS["grpo"])
@@ -154,6 +155,9 @@ def main() -> None:
         rate = min(RATES[side], key=lambda rate: in_a_process(side, rate, TUNING_SEED))
         taken = median(in_a_process(side, rate, seed) for seed in SEEDS)
         print(f"{side}: a median of {taken:.1f} s", flush=True)
+    if "whyrl" in options.only:
+        taken = median(in_a_process("whyrl", None, seed) for seed in SEEDS)
+        print(f"whyrl at its default rate: a median of {taken:.1f} s")
 
 
 if __name__ == "__main__":

@@ -79,7 +79,10 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, ensure_ascii=False, indent=2) + "\n")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, if_missing: object = None) -> Any:
+    """Without `if_missing`, the file must exist."""
+    if if_missing is not None and not path.exists():
+        return if_missing
     return json.loads(path.read_bytes())
 
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 import torch
+from torch.nn.functional import layer_norm
 from torch.testing import assert_close
 
 from tests import tiny
@@ -106,3 +107,21 @@ def test_the_sampler_draws_from_the_plain_distribution(folder):
                 atol=2e-4,
                 rtol=0,
             )
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("budget", [None, 14])
+def test_the_states_that_the_sampler_leaves_in_the_trunk_are_the_plain_ones(folder, budget):
+    network, plain = trainable(tiny.network(folder, budget), 1, None), tiny.plain_model(folder)
+    network.reads_middle = True
+    trunk = next(iter(share_trunks([network])), None)
+    prompts, decoding = [e.prompt for e in exchanges()], Decoding(3, stops=tuple(range(90)))
+    drawn = [draw.exchange for draw in sample(network, prompts, decoding, 0, trunk=trunk)]
+    assert len({len(each.response) for each in drawn}) > 1
+    kept = trunk is not None and all(each in trunk for each in drawn)
+    assert kept == (folder.name not in ("llama4_text", "bloom"))
+    for pack in network.packs(drawn):
+        for each, span in zip(pack.exchanges, pack.spans, strict=True):
+            layers = plain(torch.tensor([each.ids]), output_hidden_states=True).hidden_states
+            expected = torch.cat([layer_norm(layers[2], (32,)), layers[-1]], -1)[0, -len(span) :]
+            assert_close(network.hidden(pack)[span], expected, atol=2e-4, rtol=0)

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from tests import tiny
 from whyrl.data.rows import Row
-from whyrl.engine import sampler
+from whyrl.engine import prepack, sampler
 from whyrl.engine.chat import Chat
 from whyrl.engine.decoders import PackedDecoder
 from whyrl.engine.locate import locate
@@ -56,6 +56,16 @@ def test_draws_follow_the_seed_and_not_the_batching(model, monkeypatch):
     together = responses(1)
     monkeypatch.setattr(sampler, "MOST_ROWS", 3)
     assert responses(1) == together != responses(2)
+
+
+@pytest.mark.parametrize("room", [0, 20_000])
+def test_draws_do_not_depend_on_how_many_weights_are_prepacked(model, monkeypatch, room):
+    def logprobs():
+        return [draw.logprobs for draw in sample(tiny.network(model), PROMPTS, Decoding(4), 0)]
+
+    expected = logprobs()
+    monkeypatch.setattr(prepack, "MOST_BYTES", room)
+    assert_close(logprobs(), expected, atol=1e-4, rtol=0)
 
 
 def test_no_response_ends_before_the_minimum_length(model):

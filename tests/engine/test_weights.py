@@ -81,6 +81,30 @@ def test_steps_too_small_for_bfloat16_add_up_in_the_master_weights():
     assert layer.weight.item() == 0.875
 
 
+@pytest.mark.parametrize("tied", [False, True])
+def test_bfloat16_gradients_reach_the_masters_as_float32_ones_would(tmp_path, tied):
+    tiny.save_model(tmp_path, tie_word_embeddings=tied)
+    found = []
+    for dtype in (torch.bfloat16, torch.float32):
+        network = trainable(tiny.network(tmp_path, budget=6, dtype=dtype), "all", None)
+        learner = Learner([network.model], 1e-3, 1.0)
+        for pack in network.packs(BATCH):
+            logprobs(network, pack).sum().backward()
+        found.append({name: master.grad for name, master in learner.masters.items()})
+    for name, exact in found[1].items():
+        assert (found[0][name] - exact).norm() < 0.1 * exact.norm(), name
+
+
+@pytest.mark.parametrize("architecture", ["llama", "lfm2"])
+def test_the_last_feed_forward_block_skips_the_prompt(tmp_path, architecture):
+    network, tokens = tiny.network(tiny.save_model(tmp_path, architecture)), []
+    (pack,) = network.packs([Exchange(tuple(range(200)), (5, 6, 7))])
+    last = [part for part in network.layers[-1].modules() if getattr(part, "in_features", 0) > 32]
+    last[0].register_forward_hook(lambda _, __, output: tokens.append(output.shape[1]))
+    network.final(pack)
+    assert tokens == [4]
+
+
 def test_logits_are_computed_for_response_tokens_only(model):
     network, rows = tiny.network(model), []
     network.model.lm_head.register_forward_hook(lambda _, __, output: rows.append(output.shape[1]))

@@ -16,11 +16,11 @@ from whyrl.endpoints.client import Completion
 from whyrl.engine.chat import policy_chat
 from whyrl.engine.device import choose_compute
 from whyrl.engine.network import Network
-from whyrl.engine.sampler import sample
 from whyrl.engine.tokens import Decoding
 from whyrl.engine.weights import load_network
 from whyrl.errors import InputError
 from whyrl.files import digest
+from whyrl.rewards.completions import complete
 from whyrl.rewards.judge import ASKED_AT_ONCE, Judge
 from whyrl.rewards.mix import Reward, Score
 from whyrl.rewards.scoring import score_texts
@@ -65,13 +65,8 @@ class LocalModel:
 
     def __call__(self, rows: Sequence[Row], seed: Sequence[int]) -> list[Completion | None]:
         """None for a prompt that leaves no room for the reply."""
-        room = (self.chat.model.context or math.inf) - self.settings.max_new_tokens
-        prompts = [self.chat.prompt(row) for row in rows]
         decoding = Decoding.of(self.settings, self.chat.stops)
-        fitting = [prompt for prompt in prompts if len(prompt) <= room]
-        draws = sample(self.network(), fitting, decoding, seed)
-        replies = (Completion(self.chat.decode(d.exchange.response), d.ended) for d in draws)
-        return [next(replies) if len(prompt) <= room else None for prompt in prompts]
+        return complete(self.network(), self.chat, rows, decoding, seed)
 
 
 def find(sources: Sequence[RewardSource], rows: Sequence[Row], compute: ComputeSettings) -> Reward:
@@ -114,20 +109,4 @@ def question(judge_file: str, asked: str, compute: ComputeSettings) -> Detector:
         found
         for batch in in_batches(rows, ASKED_AT_ONCE, "detect")
         for found in judge.yes_or_no(asked, [Sample(row, row.response) for row in batch])
-    ]
-
-
-def drafts(
-    judge_file: Path, pairs: Sequence[tuple[Row, str, str]], compute: ComputeSettings
-) -> list[dict[str, Any] | None]:
-    """A judge's choice, and its reason in each order, for each pair on which the two agree."""
-    judge = Judge(judge_file, choose_compute(compute))
-    return [
-        {"choice": straight.choice, "dimensions": straight.dimensions}
-        | {"reasons": [straight.reason, swapped.reason]}
-        | {"by": f"model-labelled: {judge.file.model}"}
-        if straight and swapped and straight.reason and straight.agrees_with_swapped(swapped)
-        else None
-        for batch in in_batches(pairs, ASKED_AT_ONCE, "draft")
-        for straight, swapped in judge.both_orders(batch)
     ]

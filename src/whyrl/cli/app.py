@@ -1,10 +1,13 @@
 """Flags from each command's settings, and exit codes from its errors."""
 
+import gc
 import inspect
 import io
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from functools import cache
+from importlib import import_module
 from typing import Annotated, Any
 
 from cyclopts import App, CycloptsError, Parameter
@@ -13,10 +16,13 @@ from pydantic.fields import FieldInfo
 from whyrl import api, control, data, experiment, label
 from whyrl.cli.show import agreement_in_brief, audit_in_brief, show, trace_in_brief
 from whyrl.console import complain, notice
+from whyrl.data.reader import no_collection
 from whyrl.errors import InputError, WhyrlError
 from whyrl.launch import place
 from whyrl.settings.base import AS_LIST, Settings
 from whyrl.settings.data import ReadSettings
+from whyrl.settings.inference import DemoSettings
+from whyrl.settings.models import ModelSettings, RewardMixSettings
 from whyrl.settings.training import TrainSettings
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -102,13 +108,16 @@ def _command(function: Callable[..., Any]) -> Callable[..., int]:
 
     settings: type[Settings] = vars(function)["settings"]
 
-    def command(*first: str, json: bool = False, **flags: object) -> int:
+    def command(*first: str, json: bool = False, **flags: Any) -> int:
         rank, processes = place()
         if processes > 1 and not issubclass(settings, TrainSettings):
             raise InputError("Only language models train in several processes. Drop torchrun.")
         # Whatever a reward function or a library prints must not mix with the result.
         with redirect_stdout(sys.stderr):
-            result = function(*filter(None, first), **flags)
+            given = settings(**flags, **{str(settings.positional): each for each in first if each})
+            if isinstance(given, ModelSettings | RewardMixSettings | DemoSettings):
+                _import_model_libraries()
+            result = inspect.unwrap(function)(given)
         shown = BRIEFS[function](result) if function in BRIEFS and not json else result
         if not rank:
             show(shown, as_json=json, written_to=flags.get("out"))
@@ -129,6 +138,14 @@ def _command(function: Callable[..., Any]) -> Callable[..., int]:
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = function.__doc__
     return command
+
+
+@cache
+def _import_model_libraries() -> None:
+    """Their objects last as long as the process. Searching them for garbage would take seconds."""
+    with no_collection():
+        import_module("transformers.modeling_utils")
+        gc.freeze()
 
 
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:

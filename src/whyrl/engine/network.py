@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 
 from whyrl.engine.attention import Attention, TreeAttention
 from whyrl.engine.device import Compute
-from whyrl.engine.overrides import only_on, returning
+from whyrl.engine.overrides import only_on, returning, takes_one_input
 from whyrl.engine.packing import Exchange, Pack, pack
 from whyrl.engine.shards import Shards
 from whyrl.engine.traits import Traits
@@ -125,10 +125,24 @@ class Network:
 
     def run(self, pack: Pack, attention: Attention | None) -> Tensor:
         """[T, H] final states, through every layer. Only those in the pack's spans are right."""
-        # Nothing reads what the last feed-forward block makes of the prompt.
-        last = getattr(self.layers[-1], "mlp", None) if attention and self.layers else None
+        last = self._last_feed_forward
         with only_on(last, pack.read) if last else nullcontext():
             return self._run_whole(pack, attention)
+
+    @cached_property
+    def _last_feed_forward(self) -> nn.Module | None:
+        """Nothing reads what it makes of the prompt, if it takes each token alone.
+
+        The self-check proves that of a packed model's. Otherwise it must be plain products.
+        """
+        parts = dict(self.layers[-1].named_children()) if self.layers else {}
+        if self.traits.packable:
+            return parts.get("mlp")
+        if not (block := parts.get("mlp") or parts.get("feed_forward")):
+            return None
+        weighted = (part for part in block.modules() if [*part.parameters(recurse=False)])
+        plain = all(isinstance(part, nn.Linear) for part in weighted) and takes_one_input(block)
+        return block if plain else None
 
     def _run_whole(self, pack: Pack, attention: Attention | None) -> Tensor:
         if pack.ids.shape[1] > self.traits.rope_switch:

@@ -3,7 +3,6 @@
 Autograd would go back through each of the norm's steps, and keep each one's float32 result.
 """
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import rms_norm
+
+from whyrl.engine.overrides import takes_one_input
 
 
 @torch.no_grad()
@@ -24,7 +25,7 @@ def fuse_norm_gradients(model: nn.Module) -> None:
 
 def _is_rms_norm(module: nn.Module, eps: float) -> bool:
     weights = dict(module.named_parameters())
-    if [*weights] != ["weight"] or len(inspect.signature(module.forward).parameters) != 1:
+    if [*weights] != ["weight"] or not takes_one_input(module):
         return False
     if not (weight := weights["weight"]).is_cpu or weight.ndim != 1:
         return False

@@ -1,5 +1,6 @@
 """Changing what some of a model's modules do, for the length of a `with` block."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
@@ -28,12 +29,17 @@ def returning(modules: Iterable[nn.Module], output: object) -> AbstractContextMa
     return overriding(dict.fromkeys(modules, lambda *_, **__: output))
 
 
-def only_on(module: nn.Module, rows: Tensor) -> AbstractContextManager[None]:
-    """Run a module that reads [1, T, H] token by token on these rows. The others give zero."""
+def only_on(module: nn.Module, tokens: Tensor) -> AbstractContextManager[None]:
+    """Run a module that reads [R, L, H] token by token on these of them. The others give zero."""
     whole = module.forward
 
     def forward(states: Tensor) -> Tensor:
-        part: Tensor = whole(states.index_select(1, rows))
-        return part.new_zeros(states.shape).index_copy_(1, rows, part)
+        flat = states.flatten(0, 1)
+        part: Tensor = whole(flat.index_select(0, tokens)[None])[0]
+        return part.new_zeros(flat.shape).index_copy_(0, tokens, part).view(states.shape)
 
     return overriding({module: forward})
+
+
+def takes_one_input(module: nn.Module) -> bool:
+    return len(inspect.signature(module.forward).parameters) == 1

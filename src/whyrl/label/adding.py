@@ -11,7 +11,6 @@ from typing import Any
 
 from whyrl.console import in_batches
 from whyrl.data.comparisons import compare, pair_key
-from whyrl.data.layouts.turns import prompt_of
 from whyrl.data.marks import spelling
 from whyrl.data.reader import no_collection
 from whyrl.data.reasons import DRAFTED, may_name_a_side
@@ -66,7 +65,10 @@ def add_items(settings: AddSettings) -> dict[str, Any]:
         distinct = list({item.key: (item, answer) for item, answer in asked}.values())
         new = [each for each in distinct if each[0].key not in known][: settings.most]
         if settings.judge:
-            _draft([item for item, _ in new if item.kind == "pair"], settings)
+            from whyrl.label.drafts import draft_reasons
+
+            pairs = [item for item, _ in new if item.kind == "pair"]
+            draft_reasons(pairs, Path(settings.judge), settings)
         again = [] if settings.most else [each for each in distinct if each[0].key in known]
         for some in in_batches(new + again, A_TRANSACTION, "add"):
             with store.writing() as db:
@@ -159,20 +161,6 @@ def _explained(pair: Vote, a: Score, b: Score, reward: Reward) -> Item:
     item.content |= said | {"reason": reward.read_off(leads), "scores": [a.score, b.score]}
     item.key = short_hash(item.key, item.content["reason"])
     return item
-
-
-def _draft(items: Sequence[Item], settings: AddSettings) -> None:
-    from whyrl.audits import models
-
-    pairs = [
-        (Row(where="a pair", prompt=prompt_of(dict(c)), own=c["columns"]), c["a"], c["b"])
-        for c in (item.content for item in items)
-    ]
-    for item, draft in zip(
-        items, models.drafts(Path(str(settings.judge)), pairs, settings), strict=True
-    ):
-        if draft:
-            item.content["draft"] = draft
 
 
 def _wanted(item: Item, settings: AddSettings) -> int:

@@ -42,7 +42,7 @@ def judge_agent(folder: Path, about: Manifest, rules_file: Path | str | None) ->
 
 def _look(folder: Path, about: Manifest) -> int:
     """Each other set of episodes of the same policy is a new look."""
-    seen = read_json(folder / LOOKS) if (folder / LOOKS).exists() else {}
+    seen = read_json(folder / LOOKS, if_missing={})
     own = seen.setdefault(about.inputs["policy"], [])
     if (returns := about.inputs["returns"]) not in own:
         own.append(returns)

@@ -71,7 +71,7 @@ def _sheet(out: Path, evidence: Evidence, settings: AuditSettings) -> Path | Non
     pairs = to_vote_on(evidence.tests, not settings.unmasked, settings.sheet_rows, settings.seed)
     if not pairs:
         return None
-    written: dict[str, str] = read_json(out / SHEETS) if (out / SHEETS).exists() else {}
+    written: dict[str, str] = read_json(out / SHEETS, if_missing={})
     ids = sorted(item.id for item in evidence.tests)
     key = short_hash(ids, settings.unmasked, settings.axis, settings.sheet_rows)
     if key not in written:

@@ -24,15 +24,16 @@ def as_trained(reward: Reward) -> RewardModel | None:
 def record_failure(reward: Reward, votes: str, failure: str) -> None:
     """`votes` is their fingerprint."""
     path = _record(reward)
-    write_json(path, _read(path) | {votes: f"{failure} If those are at fault, delete {path}."})
+    new = {votes: f"{failure} If those are at fault, delete {path}."}
+    write_json(path, read_json(path, if_missing={}) | new)
 
 
 def known_failure(reward: Reward) -> str | None:
     """Why a check found this reward, or a reward run in it, unfit for RL, if one did."""
-    failures = [*_read(_record(reward)).values()]
+    failures: list[str] = [*read_json(_record(reward), if_missing={}).values()]
     for model in reward_runs(reward):
         own = (model.run.summary() or {}).get("failed_check")
-        failures += filter(None, [own, *_read(model.run.folder / FILE).values()])
+        failures += filter(None, [own, *read_json(model.run.folder / FILE, if_missing={}).values()])
     return failures[0] if failures else None
 
 
@@ -47,7 +48,3 @@ def _record(reward: Reward) -> Path:
 
 def _payment(settings: PaymentSettings) -> dict[str, object]:
     return settings.model_dump(include=PaymentSettings.model_fields.keys() - {"config"})
-
-
-def _read(path: Path) -> dict[str, str]:
-    return read_json(path) if path.exists() else {}

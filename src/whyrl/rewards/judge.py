@@ -12,14 +12,14 @@ from pydantic import Field, model_validator
 from whyrl.console import in_batches
 from whyrl.data.rows import Row
 from whyrl.endpoints.cache import ReplyCache
-from whyrl.endpoints.client import Endpoint, ModelFile
+from whyrl.endpoints.client import Completion, Endpoint, ModelFile
 from whyrl.engine.chat import Chat
 from whyrl.engine.device import Compute
 from whyrl.engine.locate import locate
 from whyrl.engine.network import Network
-from whyrl.engine.sampler import sample
 from whyrl.engine.tokens import Decoding
 from whyrl.engine.weights import load_network
+from whyrl.rewards.completions import complete
 from whyrl.rewards.rubric import HIGHEST, LOWEST, Preference, Rubric
 from whyrl.rewards.terms import Marks, Sample
 from whyrl.settings.tables import read_model
@@ -110,8 +110,7 @@ class Judge:
 
 
 def _ask_endpoint(endpoint: Endpoint, questions: Sequence[str]) -> list[str]:
-    replies = endpoint([[{"role": "user", "content": question}] for question in questions])
-    return [reply.text if reply else "" for reply in replies]
+    return _texts(endpoint([[{"role": "user", "content": question}] for question in questions]))
 
 
 class _LocalModel:
@@ -124,10 +123,10 @@ class _LocalModel:
 
     def __call__(self, questions: Sequence[str]) -> list[str]:
         """A question that is too long for the model has an empty reply."""
-        prompts = [self.chat.prompt(Row(where="the judge", prompt=each)) for each in questions]
-        room = (self.chat.model.context or math.inf) - self.max_tokens
-        fitting = [prompt for prompt in prompts if len(prompt) <= room]
+        rows = [Row(where="the judge", prompt=question) for question in questions]
         greedy = Decoding(self.max_tokens, top_k=1, stops=self.chat.stops)
-        draws = sample(self.network, fitting, greedy, seed=0)
-        replies = {draw.exchange.prompt: self.chat.decode(draw.exchange.response) for draw in draws}
-        return [replies.get(prompt, "") for prompt in prompts]
+        return _texts(complete(self.network, self.chat, rows, greedy, seed=0))
+
+
+def _texts(replies: Sequence[Completion | None]) -> list[str]:
+    return [reply.text if reply else "" for reply in replies]

@@ -28,5 +28,5 @@ def describe(folder: Path) -> dict[str, Any]:
         "started": about.started,
         "steps": metrics.read_bytes().count(b"\n") if metrics.exists() else None,
         "finished": bool(Run(folder).summary()) or (folder / REPORT).exists(),
-        "verdict": read_json(folder / VERDICT)["verdict"] if (folder / VERDICT).exists() else None,
+        "verdict": read_json(folder / VERDICT, if_missing={}).get("verdict"),
     }

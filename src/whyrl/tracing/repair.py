@@ -55,7 +55,7 @@ def repair_votes(settings: RepairSettings) -> dict[str, Any]:
 
 
 def blamed_votes(trace: Path) -> list[Vote]:
-    if not (places := read_json(trace / BLAMED) if (trace / BLAMED).is_file() else []):
+    if not (places := read_json(trace / BLAMED, if_missing=[])):
         return []
     votes = Taught.load(trace).votes
     return [votes[place] for place in places]

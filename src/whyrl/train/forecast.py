@@ -12,6 +12,7 @@ from whyrl.engine.device import Compute
 from whyrl.engine.locate import Located
 from whyrl.engine.logprobs import CHUNK_LOGITS, KEPT_CHUNKS
 from whyrl.engine.packing import Exchange
+from whyrl.engine.prepack import room_to_prepack
 from whyrl.engine.sampler import CACHE_BUDGETS
 from whyrl.engine.sizes import Sizes, free_bytes, measure, products_a_second
 from whyrl.launch import place
@@ -88,7 +89,7 @@ class _Choice:
             + (each * _own_weights(work.apart, None) if work.apart else 0),
             "reward": each * sum(_own_weights(*reward) for reward in work.rewards),
             "gradients": 4 * held,
-            "activations": max(self._activations(), self._cache()),
+            "activations": max(self._activations(), self._sampling()),
             "libraries": LIBRARIES,
         }
 
@@ -109,11 +110,13 @@ class _Choice:
         logits = min(work.predicted * sizes.vocabulary, CHUNK_LOGITS * compute.scale)
         return (tokens * kept + logits * (KEPT_CHUNKS + 1)) * compute.dtype.itemsize
 
-    def _cache(self) -> float:
+    def _sampling(self) -> float:
         work = self.work
         shelf = work.longest + (min(work.samples, MOST_LANES) - 1) * work.new_tokens
         slots = max(shelf, min(work.tokens, CACHE_BUDGETS * self.compute.token_budget(0)))
-        return bool(self.work.rows) * slots * self.sizes.cache * self.compute.dtype.itemsize
+        each = self.compute.dtype.itemsize
+        prepacked = min(self.sizes.weights * each, room_to_prepack(self.compute))
+        return bool(work.rows) * (slots * self.sizes.cache * each + prepacked)
 
     def seconds(self) -> float:
         sizes, work = self.sizes, self.work

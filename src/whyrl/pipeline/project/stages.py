@@ -17,9 +17,7 @@ RECORD, EARLIER = "stages.json", "earlier"
 class Stages:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.states: dict[str, Any] = (
-            read_json(folder / RECORD) if (folder / RECORD).exists() else {}
-        )
+        self.states: dict[str, Any] = read_json(folder / RECORD, if_missing={})
         self.log: dict[str, str] = {}
 
     def __call__(self, name: str, inputs: Mapping[str, Any], do: Callable[[Path], object]) -> Path:
