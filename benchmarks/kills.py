@@ -18,19 +18,27 @@ from whyrl.files import digest
 
 KILLS = 20
 TRAINERS = ("sft", "dpo", "reward", "explainer", "ppo", "grpo", "control train")
-LONG = (*TRAINERS, "sample", "audit", "trace")
+EXPERIMENTS = ("experiment sweep", "experiment scaling", "experiment explanations")
+LONG = (*TRAINERS, "sample", "check", "audit", "trace", "run", *EXPERIMENTS)
+
+
+def output(name: str, settings: dict[str, object]) -> Path:
+    """`check` leaves nothing."""
+    if name == "run":
+        return Path(str(settings["project"])).with_suffix("")
+    return Path(str(settings.get("out", Path(str(settings.get("data"))).with_name("nothing"))))
 
 
 def outcome(name: str, settings: dict[str, object]) -> str:
-    """Its result without the times, and the weights that it saved."""
-    result, out = call(name, settings), Path(str(settings["out"]))
-    timeless = result | {"seconds": 0} if isinstance(result, dict) else result
-    weights = [path for path in out.rglob("*.safetensors") if path.parent.name == "model"]
+    """Its result without the times or the skipped stages, and the weights that it saved."""
+    result, saved = call(name, settings), output(name, settings).rglob("*.safetensors")
+    timeless = result | {"seconds": 0, "stages": 0} if isinstance(result, dict) else result
+    weights = [path for path in saved if path.parent.name == "model"]
     return json.dumps(timeless, default=str) + digest(sorted(weights))
 
 
 def remove(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() else path.unlink()
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def main(*only: str) -> None:
@@ -42,10 +50,10 @@ def main(*only: str) -> None:
             if name not in (only or LONG):
                 continue
             expected = outcome(name, settings)
-            remove(settings["out"])
+            remove(output(name, settings))
             length, killed, same = seconds(partial(call, name, settings)), 0, 0
             while killed < KILLS:
-                remove(settings["out"])
+                remove(output(name, settings))
                 (process := forking.Process(target=call, args=(name, settings))).start()
                 process.join(rng.uniform(0, length))
                 process.kill()

@@ -70,8 +70,28 @@ def commands(model: Path, at: Path, size: int) -> Iterator[tuple[str, Settings]]
     yield "trace", reward | {"data": tiny.write_rows(at / "bad.jsonl", bad), "out": at / "trace"}
     yield "repair", {"trace": at / "trace", "annotator": "simulated-1", "out": at / "fixed.jsonl"}
     yield "label add", votes | {"project": at}
+    yield from _composite(model, at, rl)
     yield "control train", {"env": "CartPole-v1", "steps": size * 30, "out": at / "agent"}
     yield "control eval", {"run": at / "agent", "episodes": size // 30}
+
+
+def _composite(model: Path, at: Path, rl: Settings) -> Iterator[tuple[str, Settings]]:
+    """The judge, a project and the experiments."""
+    votes, own = rl["data"], f"{tiny.__file__}:letters"
+    patient = tiny.save_model(at / "judge-model", max_position_embeddings=4096)
+    (judge := at / "judge.toml").write_text(tomli_w.dumps({"model": str(patient), "max_tokens": 8}))
+    yield "judge", {"judge": judge, "data": votes, "out": at / "judged.jsonl"}
+    steps = {name: rl[name] for name in ("steps", "max_new_tokens", "force")}
+    project = {"model": str(model), "votes": str(votes), "out": "project", "rl": steps}
+    (at / "project.toml").write_text(tomli_w.dumps(project | {"audit": {"judge": own}}))
+    yield "run", {"project": at / "project.toml"}
+    watched = rl | {"evidence": own, "data": tiny.write_rows(at / "own.jsonl", tiny.prompts(60))}
+    yield "experiment sweep", watched | {"kl": [0.01, 0.1], "best_of": 4, "out": at / "sweep"}
+    yield "experiment scaling", {"model": model, "data": votes, "halvings": 2, "out": at / "sizes"}
+    arms = {name: value for name, value in watched.items() if name != "reward"}
+    held = tiny.write_rows(at / "held.jsonl", [{"prompt": f"Held {n}"} for n in range(12)])
+    arms |= {"votes": votes, "reviewer": own, "evidence_data": held, "seeds": 2}
+    yield "experiment explanations", arms | {"out": at / "arms"}
 
 
 def call(name: str, settings: Settings) -> object:

@@ -56,6 +56,7 @@ ARCHITECTURES = {
     | {"attention_chunk_size": 6, "floor_scale": 4, "head_dim": 8}
     | {"num_local_experts": 4, "intermediate_size_mlp": 32},
     "bloom": {},
+    "mamba": {"state_size": 4},
 }
 
 
@@ -91,6 +92,8 @@ def config(architecture="llama", **changes):
     }
     if architecture not in ("gpt2", "gpt_neox", "bloom", "bert"):
         sizes["num_key_value_heads"] = 2
+    if architecture == "mamba":
+        del sizes["num_attention_heads"], sizes["num_key_value_heads"]
     settings = sizes | ARCHITECTURES.get(architecture, {}) | changes
     return AutoConfig.for_model(architecture.removesuffix("-dynamic"), **settings)
 

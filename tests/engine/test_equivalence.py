@@ -18,7 +18,7 @@ from whyrl.engine.sampler import sample
 from whyrl.engine.tokens import Decoding
 from whyrl.engine.weights import share_trunks, trainable
 
-UNPACKABLE = {"gpt_oss", "lfm2", "qwen3_5_text", "llama4_text", "bloom"}
+UNPACKABLE = {"gpt_oss", "lfm2", "qwen3_5_text", "llama4_text", "bloom", "mamba"}
 
 
 @pytest.fixture(scope="module", params=tiny.ARCHITECTURES)
@@ -60,7 +60,7 @@ def test_only_architectures_that_need_it_take_the_plain_path(folder):
 @pytest.mark.parametrize(("budget", "layers"), [(None, "all"), (30, "all"), (None, 2)])
 def test_logprobs_and_gradients_equal_the_plain_path(folder, budget, layers):
     network, plain = trainable(tiny.network(folder, budget), layers, None), tiny.plain_model(folder)
-    share_trunks([network])
+    share_trunks([network, tiny.network(folder)])
     batch = exchanges()
     for pack in network.packs(batch):
         for member, packed in pack.split(logprobs(network, pack)).items():
@@ -123,5 +123,6 @@ def test_the_states_that_the_sampler_leaves_in_the_trunk_are_the_plain_ones(fold
     for pack in network.packs(drawn):
         for each, span in zip(pack.exchanges, pack.spans, strict=True):
             layers = plain(torch.tensor([each.ids]), output_hidden_states=True).hidden_states
-            expected = torch.cat([layer_norm(layers[2], (32,)), layers[-1]], -1)[0, -len(span) :]
+            middle = layers[1 if folder.name == "mamba" else 2]  # It leaves out the embedding.
+            expected = torch.cat([layer_norm(middle, (32,)), layers[-1]], -1)[0, -len(span) :]
             assert_close(network.hidden(pack)[span], expected, atol=2e-4, rtol=0)

@@ -6,6 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from tests import tiny
+from whyrl import InputError
 from whyrl.data.rows import Row
 from whyrl.engine import prepack, sampler
 from whyrl.engine.chat import Chat
@@ -66,6 +67,11 @@ def test_draws_do_not_depend_on_how_many_weights_are_prepacked(model, monkeypatc
     expected = logprobs()
     monkeypatch.setattr(prepack, "MOST_BYTES", room)
     assert_close(logprobs(), expected, atol=1e-4, rtol=0)
+
+
+def test_a_model_with_an_unknown_kind_of_cache_is_refused(tmp_path):
+    with pytest.raises(InputError, match="cannot sample from a rwkv model"):
+        sample(tiny.network(tiny.save_model(tmp_path, "rwkv")), PROMPTS, Decoding(2), seed=0)
 
 
 def test_no_response_ends_before_the_minimum_length(model):

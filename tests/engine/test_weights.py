@@ -1,12 +1,14 @@
 import pytest
 import torch
 from torch.testing import assert_close
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 from tests import tiny
 from whyrl import InputError
 from whyrl.engine import selfcheck, trunk
 from whyrl.engine.learner import Learner
 from whyrl.engine.logprobs import logprobs
+from whyrl.engine.norms import fuse_norm_gradients
 from whyrl.engine.packing import Exchange
 from whyrl.engine.traits import Traits, Window
 from whyrl.engine.weights import share_trunks, trainable
@@ -93,6 +95,19 @@ def test_bfloat16_gradients_reach_the_masters_as_float32_ones_would(tmp_path, ti
         found.append({name: master.grad for name, master in learner.masters.items()})
     for name, exact in found[1].items():
         assert (found[0][name] - exact).norm() < 0.1 * exact.norm(), name
+
+
+def test_a_norm_s_bfloat16_gradients_stay_accurate_over_many_tokens():
+    torch.manual_seed(0)
+    states, pull, found = torch.randn(1, 16384, 32), torch.randn(1, 16384, 32) + 1, []
+    for dtype in (torch.bfloat16, torch.float32):
+        norm, given = LlamaRMSNorm(32).to(dtype), (states + 1).to(dtype).requires_grad_()
+        if dtype == torch.bfloat16:
+            fuse_norm_gradients(norm)
+            assert "_Norm" in norm(given).grad_fn.name()
+        found.append(torch.autograd.grad(norm(given), [given, norm.weight], pull.to(dtype)))
+    for ours, exact in zip(*found, strict=True):
+        assert (ours - exact).norm() < 0.01 * exact.norm()
 
 
 @pytest.mark.parametrize("architecture", ["llama", "lfm2"])

@@ -65,9 +65,10 @@ def main(model, reward, out):
     for command in jobs(reward):
         for shard in (False, True):
             train(command, f"{command}-{shard}", shard=shard)
-    for shard, backward in ((False, True), (True, False), (True, True)):
-        with running_out({11} if SECOND else (), backward):
-            train("sft", f"sft-short-{shard}-{backward}", shard=shard, validation=0)
+    short = [(False, True, 11), (True, False, 2), (True, False, 11), (True, True, 11)]
+    for number, (shard, backward, when) in enumerate(short):
+        with running_out({when} if SECOND else (), backward):
+            train("sft", f"sft-short-{number}", shard=shard, validation=0)
     train("sft", "sft-bfloat16", shard=True, precision="bfloat16")
 
     def failing(completions, **_):

@@ -7,12 +7,14 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from whyrl.engine.attention import Attention, Kernel, as_bias
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Ids, Pack
 from whyrl.engine.traits import Window
+from whyrl.errors import InputError
 
 MOST_LANES = 8
 """A row's attention passes over its shelf's other lanes, so a shelf holds only so many."""
@@ -24,8 +26,8 @@ class Decoder(Protocol):
     paths: list[Tensor]
     """For each row, its prompt's indices among all the tokens that have been read."""
 
-    def advance(self, rows: Tensor, tokens: Tensor) -> None:
-        """Keep only `rows`, which index the current ones, and append a token to each."""
+    def advance(self, tokens: Tensor, rows: Tensor) -> None:
+        """Append one of the [R] tokens to each row. Only `rows`, which may be none, go on."""
 
 
 def start_decoder(network: Network, prompts: Sequence[Ids], new_tokens: int) -> Decoder:
@@ -86,7 +88,9 @@ class PackedDecoder:
 
         return record
 
-    def advance(self, rows: Tensor, tokens: Tensor) -> None:
+    def advance(self, tokens: Tensor, rows: Tensor) -> None:
+        if not len(rows):
+            return
         self.shelf, self.lane = self.shelf[rows], self.lane[rows]
         in_use, renumbered = self.shelf.unique(return_inverse=True)
         if len(in_use) <= len(self.lengths) * 3 // 4:
@@ -98,7 +102,7 @@ class PackedDecoder:
         # The layers of a step mostly have one shape and window, and can share these.
         attend = partial(self._attend, cache(self._layout), cache(self._bias))
         with torch.inference_mode():
-            self.states = self.network.forward(tokens[None], positions[None], attend)
+            self.states = self.network.forward(tokens[None, rows], positions[None], attend)
 
     def _attend(
         self,
@@ -167,23 +171,55 @@ class PlainDecoder:
         self.paths = [places[distinct[prompt], -len(prompt) :] for prompt in prompts]
         self._select(torch.tensor([distinct[prompt] for prompt in prompts], device=device))
 
-    def advance(self, rows: Tensor, tokens: Tensor) -> None:
+    def advance(self, tokens: Tensor, rows: Tensor) -> None:
+        if not len(rows):
+            return
         if len(rows) < len(self.mask):
             self._select(rows)
-        self.mask = torch.cat([self.mask, torch.ones_like(tokens)[:, None]], 1)
-        self._read(tokens[:, None])
+        self.mask = pad(self.mask, (0, 1), value=1)
+        self._read(tokens[rows, None])
 
     def _select(self, rows: Tensor) -> None:
         self.cache.reorder_cache(rows)
         self.mask, self.states = self.mask[rows], self.states[rows]
 
     def _read(self, ids: Tensor) -> None:
+        config = self.network.body.config
         positions = (self.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        # Without attention, a model multiplies its input by the mask, so they must be one shape.
+        attends = hasattr(config, "num_attention_heads")
         output = self.network.body(
             input_ids=ids,
-            attention_mask=self.mask,
+            attention_mask=self.mask if attends else self.mask[:, -ids.shape[1] :],
             position_ids=positions,
             cache=self.cache,
             use_cache=True,
         )
+        if output.get("cache") is None or output.last_hidden_state.shape[:2] != ids.shape:
+            raise InputError(
+                f"whyrl cannot sample from a {config.model_type} model, which has a cache of its "
+                "own kind. Give another model."
+            )
         self.cache, self.states = output.cache, output.last_hidden_state[:, -1]
+
+
+class ReadingToTheEnd:
+    """A decoder that also reads each row's last token, so that every token has had a pass."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self.decoder, self.states, self.paths = decoder, decoder.states, decoder.paths
+        self._going = torch.arange(len(self.states), device=self.states.device)
+
+    def advance(self, tokens: Tensor, rows: Tensor) -> None:
+        # Rows that ended a step ago are still the inner decoder's, and leave it now.
+        spread = tokens.new_zeros(len(self.decoder.states)).index_copy_(0, self._going, tokens)
+        self.decoder.advance(spread, self._going)
+        self._going, self.states = rows, self.decoder.states[rows]
+
+    def whole_paths(self, lengths: list[int], read: int) -> list[Tensor]:
+        """Each row's indices among all the tokens `read`, given its response's length."""
+        # After the prompts come the steps, each with one token of every row that is long enough.
+        stepped = torch.arange(max(lengths))[:, None] < torch.tensor(lengths)
+        places = stepped.flatten().cumsum(0).view_as(stepped) + (read - sum(lengths) - 1)
+        own = places.T[stepped.T].to(self.states.device).split(lengths)
+        return [torch.cat(both) for both in zip(self.paths, own, strict=True)]

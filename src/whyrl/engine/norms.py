@@ -56,9 +56,13 @@ class _Norm(torch.autograd.Function):
         (states, weight), gradient = ctx.saved_tensors, gradients[0].contiguous()
         lengths = torch.linalg.vector_norm(states.float(), dim=-1, keepdim=True)
         scale = (lengths.square() / len(weight) + ctx.eps).rsqrt().contiguous()
-        mean, wanted = torch.zeros_like(scale), [True, ctx.needs_input_grad[1], False]
-        of_states, of_weight, _ = torch.ops.aten.native_layer_norm_backward(
+        # The kernel's gradient for the weight is not used, since it adds up in bfloat16.
+        mean, wanted = torch.zeros_like(scale), [True, False, False]
+        of_states, *_ = torch.ops.aten.native_layer_norm_backward(
             gradient, states, weight.shape, mean, scale, weight.float(), None, wanted
         )
         centring = (gradient @ weight)[..., None] * scale / len(weight)
+        of_weight = None
+        if ctx.needs_input_grad[1]:
+            of_weight = (states * scale.to(states.dtype)).mul_(gradient).flatten(0, -2).sum(0)
         return of_states.add_(centring.to(states.dtype)), of_weight, None, None

@@ -14,7 +14,7 @@ from whyrl.engine.device import Compute
 from whyrl.engine.overrides import overriding
 
 MOST_BYTES = 2 << 30
-"""Rearranged weights are copies, so only so many are made."""
+"""Rearranged weights are copies, so only so many are made. The rest still go through oneDNN."""
 TYPICAL_ROWS = 32
 
 
@@ -23,8 +23,9 @@ def room_to_prepack(compute: Compute) -> int:
     x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     if compute.device.type != "cpu" or not x86 or not torch.backends.mkldnn.is_available():
         return 0
-    fit = compute.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return fit * MOST_BYTES >> compute.halvings
+    if compute.dtype != torch.float32 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        return 0
+    return MOST_BYTES >> compute.halvings
 
 
 def prepacked(model: nn.Module, compute: Compute) -> AbstractContextManager[None]:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whyrl.engine.decoders import MOST_LANES, Decoder, start_decoder
+from whyrl.engine.decoders import MOST_LANES, Decoder, ReadingToTheEnd, start_decoder
 from whyrl.engine.memory import retrying
 from whyrl.engine.network import Network
 from whyrl.engine.packing import Exchange, Ids
@@ -104,37 +104,26 @@ def _sample_wave(
     if not trunk or trunk.full or len(prompts[-1]) + limit > network.traits.rope_switch:
         return _decode(network, start_decoder(network, prompts, limit), prompts, decoding, luck)
     with network.tapping(trunk.depths) as tapped:
-        decoder = start_decoder(network, prompts, limit)
-        draws = _decode(network, decoder, prompts, decoding, luck, read_last=True)
+        decoder = ReadingToTheEnd(start_decoder(network, prompts, limit))
+        draws = _decode(network, decoder, prompts, decoding, luck)
     states, exchanges = tapped(), [draw.exchange for draw in draws]
-    # After the prompts come the steps, each with one token of every row that is long enough.
     lengths = [len(exchange.response) for exchange in exchanges]
-    stepped = torch.arange(limit)[:, None] < torch.tensor(lengths)
-    places = stepped.flatten().cumsum(0).view_as(stepped) + (len(states) - sum(lengths) - 1)
-    own = places.T[stepped.T].to(states.device).split(lengths)
-    trunk.keep(exchanges, map(torch.cat, zip(decoder.paths, own, strict=True)), states)
+    trunk.keep(exchanges, decoder.whole_paths(lengths, len(states)), states)
     return draws
 
 
 def _decode(
-    network: Network,
-    decoder: Decoder,
-    prompts: list[Ids],
-    decoding: Decoding,
-    luck: np.ndarray,
-    read_last: bool = False,
+    network: Network, decoder: Decoder, prompts: list[Ids], decoding: Decoding, luck: np.ndarray
 ) -> list[Draw]:
-    """With `read_last`, the decoder also reads each response's last token."""
     device, limit = network.compute.device, decoding.max_new_tokens
     uniform = torch.from_numpy(luck).float().to(device)
     stops = torch.tensor(decoding.stops, dtype=torch.long, device=device)
     tokens = torch.full(luck.shape, -1, device=device)
     logprobs, entropy = torch.zeros(2, *luck.shape, device=device)
     shortlists = None
-    # The unfinished rows: among the prompts, and among the decoder's own.
-    active = rows = torch.arange(len(prompts), device=device)
+    active = torch.arange(len(prompts), device=device)
     for step in range(limit):
-        logits, offsets = network.logits(decoder.states[rows]), torch.full_like(active, step)
+        logits, offsets = network.logits(decoder.states), torch.full_like(active, step)
         distribution = decoding.distribution(logits, offsets, None)
         if (allowed := decoding.shortlist(distribution)) is not None:
             distribution = decoding.distribution(logits, offsets, allowed)
@@ -144,18 +133,16 @@ def _decode(
         drawn, entropy[active, step] = _draw(distribution, uniform[active, step])
         tokens[active, step] = drawn
         logprobs[active, step] = distribution.gather(1, drawn[:, None]).squeeze(1)
-        going = torch.isin(drawn, stops, invert=True) & (step + 1 < limit)
-        if read_last:
-            decoder.advance(rows, drawn)
-        if not len(active := active[going]):
-            break
-        if len(prompts[0]) + step == network.traits.rope_switch:
+        going = (torch.isin(drawn, stops, invert=True) & (step + 1 < limit)).nonzero().squeeze(1)
+        active = active[going]
+        if len(active) and len(prompts[0]) + step == network.traits.rope_switch:
             # Every earlier key was rotated with the frequencies that end here.
             so_far = [prompts[r] + tuple(tokens[r, : step + 1].tolist()) for r in active.tolist()]
             decoder = start_decoder(network, so_far, limit - step)
-        elif not read_last:
-            decoder.advance(rows[going], drawn[going])
-        rows = going.nonzero().squeeze(1) if read_last else torch.arange(len(active), device=device)
+        else:
+            decoder.advance(drawn, going)
+        if not len(active):
+            break
     logprobs, entropy = logprobs.cpu(), entropy.cpu()
     draws = []
     for row, padded in enumerate(tokens.tolist()):

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
+from whyrl.engine.memory import within_memory
 from whyrl.errors import OutOfMemoryError
 from whyrl.team import Team
 
@@ -32,6 +33,8 @@ class Shards:
             # Losses are already divided by the whole update's count.
             layer.set_gradient_divide_factor(1)
             layer.set_force_sum_reduction_for_comms(True)
+            # Otherwise a layer that has never run could not be reset when memory runs out.
+            layer._get_fsdp_state()._lazy_init()
             layer.set_custom_all_gather(_Collective(distributed.all_gather_single, self._is_due))
             layer.set_custom_reduce_scatter(
                 _Collective(distributed.reduce_scatter_single, self._is_due)
@@ -75,7 +78,7 @@ class Shards:
         """With whole weights, each process can make as many forward passes as it needs."""
         for layer in self.layers:
             layer.set_reshard_after_forward(False)
-            layer.unshard()
+            within_memory(layer.unshard)
         try:
             yield
         finally:

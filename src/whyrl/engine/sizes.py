@@ -50,7 +50,8 @@ def measure(model: Located, layers: int | Literal["all"], lora_rank: int | None)
         empty = kind.from_config(model.config).requires_grad_(False)  # type: ignore[no-untyped-call]
         frozen = Network(empty, Compute(meta, torch.float32), Traits(None))
         network = trainable(frozen, layers, lora_rank)
-    count, width, heads = config.num_hidden_layers, config.hidden_size, config.num_attention_heads
+    count, width = config.num_hidden_layers, config.hidden_size
+    heads = getattr(config, "num_attention_heads", 1)
     layer = _count(nn.ModuleList(frozen.layers) or empty) / count
     key = getattr(config, "head_dim", None) or width // heads
     return Sizes(

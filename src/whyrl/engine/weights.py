@@ -187,4 +187,4 @@ def _can_start_at(network: Network, depth: int) -> bool:
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
         return False
     whole = network.run(pack, network.attention(pack))
-    return torch.allclose(resumed[pack.read], whole[pack.read])
+    return resumed.shape == whole.shape and torch.allclose(resumed[pack.read], whole[pack.read])
