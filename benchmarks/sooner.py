@@ -28,7 +28,7 @@ LOWEST_RATES = {"whyrl": 1.5e-4, "trl": 6e-5, "trl-lora": 3e-3}
 RATES = {
     side: [round(low * 3 ** (n / 3), 6) for n in range(3)] for side, low in LOWEST_RATES.items()
 }
-TRL_ROWS, TRL_ATTENTION = 8, "eager"
+TRL_ROWS, TRL_ATTENTION = 16, "eager"
 TUNING_SEED, SEEDS = 100, (0, 1, 2)
 
 
