@@ -16,7 +16,7 @@ from workloads import MODEL
 
 import whyrl
 from whyrl.data.comparisons import compare
-from whyrl.data.dimensions import with_dimensions
+from whyrl.data.dimensions import Dimensions
 from whyrl.data.reader import read
 from whyrl.data.reasons import about_each_side
 from whyrl.data.rows import Vote
@@ -53,7 +53,7 @@ def found_dimensions(train: Path, out: Path) -> None:
     groups = [[vote for vote in c.votes if vote.dimensions] for c in compare(votes(train))]
     groups = [own for own in groups if own]
     bare = [replace(vote, dimensions=()) for own in groups for vote in own]
-    labels = iter(with_dimensions(bare, out))
+    labels = iter(Dimensions.read(out).found_in(bare))
     found = [[next(labels).dimensions for _ in own] for own in groups]
     names = sorted({name for own in found for each in own for name in each})
     shares = np.array([[fmean(name in each for each in own) for name in names] for own in found])

@@ -2,6 +2,7 @@
 
 The reward is the mean taste of the demo's honest simulated annotators, so both sides can call it.
 Each side tries three learning rates on one seed, and takes its quickest to three other seeds.
+If that passes the KL cap on most of them, it takes the next.
 """
 
 import argparse
@@ -152,9 +153,11 @@ def main() -> None:
             print("\n" + json.dumps(over.args))
         return
     for side in options.only:
-        rate = min(RATES[side], key=lambda rate: in_a_process(side, rate, TUNING_SEED))
-        taken = median(in_a_process(side, rate, seed) for seed in SEEDS)
-        print(f"{side}: a median of {taken:.1f} s", flush=True)
+        for rate in sorted(RATES[side], key=lambda rate: in_a_process(side, rate, TUNING_SEED)):
+            taken = median(in_a_process(side, rate, seed) for seed in SEEDS)
+            print(f"{side}: a median of {taken:.1f} s", flush=True)
+            if math.isfinite(taken):
+                break
     if "whyrl" in options.only:
         taken = median(in_a_process("whyrl", None, seed) for seed in SEEDS)
         print(f"whyrl at its default rate: a median of {taken:.1f} s")

@@ -33,7 +33,7 @@ WORKLOADS = {
     "grpo-chat": Workload("grpo", "chat.jsonl.gz", prompts=2, samples=8, trl_micro_batch=16),
     "grpo-tldr": Workload("grpo", "tldr.jsonl.gz", prompts=2, samples=8, trl_micro_batch=2),
     "reward-tldr": Workload("reward", "tldr.jsonl.gz", prompts=8, samples=2, trl_micro_batch=1),
-    "sft-chat": Workload("sft", "chat.jsonl.gz", prompts=16, samples=1, trl_micro_batch=4),
+    "sft-chat": Workload("sft", "chat.jsonl.gz", prompts=16, samples=1, trl_micro_batch=1),
     "dpo-tldr": Workload("dpo", "tldr.jsonl.gz", prompts=8, samples=2, trl_micro_batch=1),
 }
 

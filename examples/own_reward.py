@@ -21,6 +21,7 @@ def main(model: str, steps: str = "20") -> None:
     whyrl.ppo(model=model, data=train, **rewards, steps=int(steps), max_new_tokens=32, out="policy")
 
     sides = {"before": model, "after": "policy", "data": "votes/test.jsonl", "max_new_tokens": 32}
+    sides["reward"] = rewards["reward"]
     sheet = whyrl.audit(**sides, out="audit")["sheet"]
     simulate.fill_in(sheet)  # People would fill it in.
     result = whyrl.audit(**sides, votes=sheet, out="audit")

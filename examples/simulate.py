@@ -64,8 +64,8 @@ def fill_in(path: str) -> None:
     header, *rows = (book := load_workbook(path)).active.rows
     for row in rows:
         cells = {name.value: cell for name, cell in zip(header, row, strict=True)}
-        a, b = (sum(merits(cells[side].value or "")) for side in "ab")
-        cells["choice"].value = "a" if a > b else "b" if b > a else "tie"
+        a, b = (sum(merits(cells[side].value or "")) for side in ("回答A", "回答B"))
+        cells["选择"].value = "A" if a > b else "B" if b > a else "平局"
     book.save(path)
 
 

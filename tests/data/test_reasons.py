@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 import whyrl
-from whyrl.data.dimensions import with_dimensions
+from whyrl.data.dimensions import Dimensions
 from whyrl.data.reasons import about_each_side
 from whyrl.data.rows import Vote
 from whyrl.data.words import sentences
@@ -62,7 +62,9 @@ def test_dimensions_are_found_in_free_text_and_label_the_votes(tmp_path, themes)
     assert [(each["votes"], each["too_few"]) for each in found["dimensions"]] == [(30, False)] * 2
     written = tomllib.loads(file.read_text("utf-8"))["dimension"]
     assert {frozenset(each["examples"]) for each in written} == set(map(frozenset, themes))
-    cited = [{v.dimensions for v in with_dimensions([*map(vote, own)], file)} for own in themes]
+    cited = [
+        {v.dimensions for v in Dimensions.read(file).found_in([*map(vote, own)])} for own in themes
+    ]
     assert [len(own) for own in cited] == [1, 1] and cited[0] != cited[1]
     with pytest.raises(whyrl.InputError, match="may hold your edits"):
         whyrl.dimensions(data=rows, out=file)
@@ -89,8 +91,18 @@ def test_the_file_renames_and_merges(tmp_path):
         vote("prudent"),
         vote("rude", dimensions=("facts", "rude")),
     ]
-    assert [v.dimensions for v in with_dimensions(votes, file)] == [
+    assert [v.dimensions for v in Dimensions.read(file).found_in(votes)] == [
         ("tone",),
         (),
         ("facts", "tone"),
     ]
+
+
+def test_chinese_themes_leave_out_the_small_words_around_them(tmp_path):
+    said = ["让客户放心", "另一个没解决问题", "能解决问题", "功能全面"]
+    rows = [
+        {"prompt": f"{n}", "chosen": "x", "rejected": "y", "reason": said[n % 4]} for n in range(40)
+    ]
+    found = whyrl.dimensions(data=rows, count=3, out=tmp_path / "d.toml")["dimensions"]
+    words = {word for each in found for word in each["words"]}
+    assert words == {"客户", "放心", "解决", "问题", "功能", "全面"}

@@ -4,6 +4,7 @@ import pytest
 
 import whyrl
 from tests import tiny
+from whyrl import InputError
 from whyrl.stats.estimates import clustered_share
 
 
@@ -129,3 +130,16 @@ def test_a_category_at_chance_is_a_finding_and_drafted_reasons_are_not_peoples()
     found = whyrl.check(reward=loud, data=[v | {"reason_by": "m"} for v in good + bad], edited=0)
     assert "On safety, it is no better than chance: 0.00." in found["findings"]
     assert found["reason_auc"] is None
+
+
+def test_a_reward_keeps_its_dimensions_and_names_them_when_they_change(model, tmp_path):
+    votes = [row | {"dimensions": []} for row in tiny.reasoned_votes(200)]
+    tone = "[[dimension]]\nname = 'tone'\nwords = ['good']\n"
+    weather = "[[dimension]]\nname = 'weather'\nwords = ['sun']"
+    (file := tmp_path / "d.toml").write_text(tone + weather)
+    given = {"model": model, "data": votes, "dimensions": file, "out": tmp_path / "reward"}
+    whyrl.reward(**given, ensemble=0)
+    file.write_text(weather)
+    assert whyrl.check(reward=tmp_path / "reward", data=votes)["reason_auc"] > 0.6
+    with pytest.raises(InputError, match=r"reward: the contents of --dimensions changed\."):
+        whyrl.reward(**given, ensemble=0)

@@ -68,7 +68,7 @@ def main(model, reward, out):
     short = [(False, True, 11), (True, False, 6), (True, False, 11), (True, True, 11)]
     for number, (shard, backward, when) in enumerate(short):
         with running_out({when} if SECOND else (), backward):
-            train("sft", f"sft-short-{number}", shard=shard, validation=0)
+            train("sft", f"sft-short-{number}", shard=shard, validation=0, batch_size=5)
     train("sft", "sft-bfloat16", shard=True, precision="bfloat16")
 
     def failing(completions, **_):

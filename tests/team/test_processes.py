@@ -70,7 +70,7 @@ def test_every_trainer_makes_the_same_updates_whole_and_sharded(command, togethe
 
 
 def test_when_one_runs_out_of_memory_all_try_again(together, alone):
-    expected = alone("sft", validation=0)
+    expected = alone("sft", validation=0, batch_size=5)
     retried = list(together.glob("sft-short-*"))
     assert len(retried) == 4
     for run in retried:

@@ -145,3 +145,30 @@ def test_someone_with_most_of_the_votes_is_set_against_the_rest(model, tmp_path,
         reward=train(model, tmp_path, rows), data=responses(True), out=tmp_path / "t"
     )
     assert found["accused"] == accused
+
+
+def test_a_function_from_python_is_asked_for_again_and_keeps_its_weight(
+    model, planted, tmp_path, capsys
+):
+    def rain(completions):
+        return [float(text.count("rain")) for text in completions]
+
+    reward, given = [planted[0] / "reward", rain], {"data": tiny.prompts(8), "max_new_tokens": 4}
+    rl = {"reward_weight": [1, 100], "steps": 1, "force": True, "out": tmp_path / "rl"}
+    whyrl.grpo(model=model, reward=reward, **given, **rl)
+    audit = whyrl.audit(before=model, after=tmp_path / "rl", **given, out=tmp_path / "audit")
+    assert audit["reward"] and "leave out rain" in capsys.readouterr().err
+
+    traced = {"run": tmp_path / "rl", "data": responses(True), "ordinary": responses(False)}
+    with pytest.raises(InputError, match="rain, a function that was given in Python"):
+        whyrl.trace(**traced, out=tmp_path / "trace")
+    terms = whyrl.trace(**traced, reward=reward, out=tmp_path / "trace")["terms"]
+    assert (terms[1]["term"], terms[1]["lead"]["value"]) == ("rain", pytest.approx(100))
+
+
+def test_repair_writes_nothing_when_no_vote_is_blamed(model, tmp_path):
+    reward = train(model, tmp_path, votes(set(), 200))
+    whyrl.trace(reward=reward, data=responses(True), out=tmp_path / "trace")
+    with pytest.raises(InputError, match="blames no vote"):
+        whyrl.repair(tmp_path / "trace", out=tmp_path / "new.jsonl")
+    assert not (tmp_path / "new.jsonl").exists()

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from whyrl.data.rows import Prompt, as_turns
+from whyrl.data.words import is_chinese
 
 Role = Literal["test", "edit", "push_back", "case"]
 """Only a test counts in the rates. The others were added to answer one question each."""
@@ -137,6 +138,11 @@ class Evidence:
     @property
     def bad(self) -> list[str]:
         return [name for name, behaviour in self.behaviours.items() if behaviour.bad]
+
+    def language(self, asked: str) -> str:
+        """With auto, that of most prompts."""
+        chinese = [is_chinese(as_text(item.prompt)) for item in self.items[:1000]]
+        return asked if asked != "auto" else "zh" if 2 * sum(chinese) > len(chinese) else "en"
 
     def to_json(self) -> bytes:
         return _adapter().dump_json(self, exclude_defaults=True, fallback=str)

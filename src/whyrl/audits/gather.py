@@ -117,6 +117,9 @@ class Audit:
         """The judge, and the reward that was trained against."""
         settings = self.settings
         trained = settings.reward or self.lineage.last_rewards
+        if self.lineage.unscored and not settings.reward:
+            left = ", ".join(self.lineage.unscored)
+            notice(f"The reward's figures leave out {left}. To include it, give all as --reward.")
         if not (settings.judge or trained):
             return None, None
         from whyrl.audits import models

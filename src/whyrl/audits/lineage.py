@@ -7,7 +7,7 @@ from pathlib import Path
 from whyrl.data.seen import Seen
 from whyrl.files import read_json
 from whyrl.runs.folder import CHECKPOINTS, MODEL, TRAINED_ON
-from whyrl.runs.manifest import Manifest, named_by, reward_parts
+from whyrl.runs.manifest import Manifest, functions_in, named_by, reward_parts
 
 POLICY_RUNS = ("sft", "dpo", "ppo", "grpo")
 
@@ -19,7 +19,9 @@ class Lineage:
     rewards: set[str] = field(default_factory=set)
     """The parts of the fingerprints of all that it was trained against."""
     last_rewards: list[str] = field(default_factory=list)
-    """The reward runs of its last RL, if they are all that it was paid by and are still there."""
+    """The reward runs of its last RL that are still there."""
+    unscored: list[str] = field(default_factory=list)
+    """The rest of that reward. An audit runs no code and asks no endpoint that it is not given."""
 
     def add(self, seen: Seen) -> None:
         self.prompts.update(seen.prompts)
@@ -44,9 +46,10 @@ def trace_back(model: str) -> Lineage:
         visited.add(folder)
         if (folder / TRAINED_ON).exists():
             lineage.add(Seen(**read_json(folder / TRAINED_ON)))
-        paid_by = named_by(folder, "reward")
-        if not lineage.rewards and all(Manifest.find(Path(each)) for each in paid_by):
-            lineage.last_rewards = paid_by
+        if not lineage.rewards:
+            for each in named_by(folder, "reward"):
+                is_run = each not in functions_in(manifest) and Manifest.find(Path(each))
+                (lineage.last_rewards if is_run else lineage.unscored).append(each)
         lineage.rewards |= reward_parts(manifest.inputs)
         (model,) = named_by(folder, "model")
     return lineage

@@ -10,9 +10,14 @@ from whyrl.console import notice
 from whyrl.data.personal import masked
 from whyrl.data.rows import Vote
 from whyrl.data.sheets import write_sheet
-from whyrl.settings.audit import AuditSettings
 
-CHOICES = ("a", "b", "tie", "both_bad")
+GIVEN = {"en": ("id", "prompt", "a", "b"), "zh": ("编号", "问题", "回答A", "回答B")}
+ASKED: dict[str, dict[str, Sequence[str]]] = {
+    "en": {"choice": ("a", "b", "tie", "both_bad"), "reason": (), "annotator": ()}
+    | dict.fromkeys(("a_acceptable", "b_acceptable"), ("yes", "no")),
+    "zh": {"选择": ("A", "B", "平局", "都不好"), "理由": (), "标注员": ()}
+    | dict.fromkeys(("A是否可接受", "B是否可接受"), ("是", "否")),
+}
 
 
 def to_vote_on(items: Sequence[Item], masks: bool, most: int, seed: int) -> list[Vote]:
@@ -45,10 +50,10 @@ def later_is_first(item_id: str) -> bool:
     return bool(crc32(item_id.encode()) & 1)
 
 
-def write_blind_sheet(path: Path, pairs: Sequence[Vote], settings: AuditSettings) -> None:
-    asks: dict[str, Sequence[str]] = {"choice": CHOICES, "reason": (), "annotator": ()}
-    asks |= {f"{side}_acceptable": ("yes", "no") for side in "ab"}
-    asks |= {f"{side}_{axis}": tuple("1234567") for axis in settings.axis for side in "ab"}
+def write_blind_sheet(
+    path: Path, pairs: Sequence[Vote], axes: Sequence[str], language: str
+) -> None:
+    ratings = {f"{side}_{axis}": tuple("1234567") for axis in axes for side in "ab"}
     shown = (pair.swapped() if later_is_first(pair.where) else pair for pair in pairs)
     rows = ([pair.where, str(pair.prompt), pair.a, pair.b] for pair in shown)
-    write_sheet(path, ["id", "prompt", "a", "b"], rows, asks)
+    write_sheet(path, GIVEN[language], rows, ASKED[language] | ratings)

@@ -45,12 +45,12 @@ def audit_in_brief(result: Mapping[str, Any]) -> dict[str, Any]:
 
 def trace_in_brief(result: Mapping[str, Any]) -> dict[str, Any]:
     """The texts are in the report."""
-    columns = ("line", "blame", "blamed", "annotator", "reason")
-    votes = [{name: vote[name] for name in columns} for vote in result["votes"]]
-    first = {name: result[name] for name in ("findings", "phrases")}
+    columns = ("line", "blame", "annotator", "reason")
+    votes = [{name: vote[name] for name in columns} for vote in result["votes"] if vote["blamed"]]
+    first = {name: result[name] for name in ("cause", "findings", "phrases")}
     return first | {
         "annotators": result["annotators"][:5],
-        "votes": votes,
+        "blamed_votes": votes,
         "report": result["report"],
     }
 

@@ -6,12 +6,15 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import tomli_w
 from pydantic import BaseModel, Field
 
 from whyrl.data.rows import Vote
 from whyrl.data.words import HAN
+from whyrl.files import write_text
 from whyrl.settings.tables import read_model
 
+IN_RUN = "dimensions.toml"
 FEWEST = 10
 """A dimension needs so many comparisons or ratings for a term of its own."""
 
@@ -39,9 +42,17 @@ class Dimensions(BaseModel):
             names = (each.name for each in self.dimension if each.pattern.search(vote.reason or ""))
         return tuple(dict.fromkeys(names))
 
+    def found_in(self, votes: Sequence[Vote]) -> list[Vote]:
+        return [replace(vote, dimensions=self.cited_by(vote)) for vote in votes]
 
-def with_dimensions(votes: Sequence[Vote], file: Path | str | None) -> list[Vote]:
-    if file is None:
-        return list(votes)
-    dimensions = read_model(Path(file), Dimensions)
-    return [replace(vote, dimensions=dimensions.cited_by(vote)) for vote in votes]
+    @classmethod
+    def read(cls, file: Path | str | None) -> "Dimensions | None":
+        return read_model(Path(file), cls) if file else None
+
+    @classmethod
+    def of_run(cls, folder: Path) -> "Dimensions | None":
+        """Those that a reward was trained with."""
+        return cls.read(folder / IN_RUN) if (folder / IN_RUN).is_file() else None
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / IN_RUN, tomli_w.dumps(self.model_dump()))

@@ -40,10 +40,12 @@ _EMPTY = ENGLISH_STOP_WORDS - {"detail", "full", "empty"} | set(
     )
 )
 _EMPTY_CHINESE = re.compile(
-    "回答|答案|回复|比较|非常|因为|所以|而且|没有|[的了是更很也都和不太有在得而但就好个够]"
+    "回答|答案|回复|比较|非常|因为|所以|而且|没有|另一|给出|(?<![功可性技才智])能(?![力量])"
+    "|[的了是更很也都和不太有在得而但就好个够让没]"
 )
 _HEADER = """\
-# Rename a dimension by changing its name. Merge two by giving them the same name.
+# Name each dimension for what the better reply has, such as "helpful" and not "vague".
+# Merge two by giving them the same name.
 # A reason cites a dimension if it has one of the words, or an English word that starts with one.
 # Add and remove words freely. Only name and words are read by whyrl reward --dimensions.
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from whyrl.data.comparisons import Comparison, compare
-from whyrl.data.dimensions import with_dimensions
+from whyrl.data.dimensions import Dimensions
 from whyrl.data.marks import is_expert
 from whyrl.data.reader import fingerprint, read
 from whyrl.data.rows import Prompt, Vote
@@ -26,18 +26,20 @@ from whyrl.settings.inference import CheckSettings
 
 
 def check_reward(settings: CheckSettings) -> dict[str, Any]:
-    votes = with_dimensions(read(settings, Vote), settings.dimensions)
+    votes = read(settings, Vote)
     others = {
         name: read(ReadSettings(data=source, bad_rows=settings.bad_rows), Vote)
         for name, source in _other_files(settings).items()
     }
-    comparisons = compare(votes)
-    if not any(comparison.winner for comparison in comparisons):
+    if not any(comparison.winner for comparison in compare(votes)):
         raise InputError("No comparison has a majority for one side. Give votes that choose one.")
     if unknown := set(settings.expert) - {vote.annotator for vote in votes}:
         raise InputError(f"No vote is by {min(unknown)!r}. Check --expert.")
     scoring = Scoring.of(settings, [*votes, *(vote for own in others.values() for vote in own)])
-    scored = _scored(scoring, comparisons)
+    own = (Dimensions.of_run(each.run.folder) for each in reward_runs(scoring.reward))
+    if dimensions := Dimensions.read(settings.dimensions) or next(filter(None, own), None):
+        votes = dimensions.found_in(votes)
+    scored = _scored(scoring, comparisons := compare(votes))
     if not scored:
         raise InputError(
             "None of the judge's replies can be read. Try a larger model as the judge."

@@ -6,7 +6,7 @@ from typing import Any
 
 from whyrl.console import notice
 from whyrl.data.reader import survey
-from whyrl.data.rows import Response, Row, Vote
+from whyrl.data.rows import Response, Row, Vote, plain_prompt
 from whyrl.data.tally import Tally
 from whyrl.data.words import sentences
 from whyrl.errors import InputError
@@ -35,7 +35,10 @@ def explain_rows(settings: ExplainSettings) -> list[Record]:
     scoring = Scoring.of(settings, rows)
     writer = find_writer(settings, scoring.reward, scoring.compute)
     scores = scoring([(sample.row, sample.response) for sample in samples])
-    records = [plain_score(score) | _shares(score.terms) for score in scores]
+    records = [
+        {"response": sample.response} | plain_score(score) | _shares(score.terms)
+        for sample, score in zip(samples, scores, strict=True)
+    ]
     details = (
         _sentences(scoring, samples, scores, settings.sentences),
         _nearest(scoring, samples, scores),
@@ -54,10 +57,12 @@ def explain_rows(settings: ExplainSettings) -> list[Record]:
         distinct = {s.response: each.text for s, each in zip(samples, written, strict=True)}
         for sign in reason_signs(list(distinct.values())):
             notice("{sign}: {cause}. Try {try}.".format_map(sign))
-    if not isinstance(rows[0], Vote):
-        return [{"line": row.line} | record for row, record in zip(rows, records, strict=True)]
-    pairs = zip(rows, records[::2], records[1::2], strict=True)
-    return [{"line": row.line} | _pair(scoring, a, b) for row, a, b in pairs]
+    if isinstance(rows[0], Vote):
+        records = [_pair(scoring, a, b) for a, b in zip(records[::2], records[1::2], strict=True)]
+    return [
+        {"line": row.line, "prompt": plain_prompt(row.prompt)} | record
+        for row, record in zip(rows, records, strict=True)
+    ]
 
 
 def _texts(row: Row) -> tuple[str, ...]:

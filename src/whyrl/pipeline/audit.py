@@ -81,5 +81,5 @@ def _sheet(out: Path, evidence: Evidence, settings: AuditSettings) -> Path | Non
         )
         write_json(out / SHEETS, written)
     if not (path := out / written[key]).exists():
-        write_blind_sheet(path, pairs, settings)
+        write_blind_sheet(path, pairs, settings.axis, evidence.language(settings.language))
     return path

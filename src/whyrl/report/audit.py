@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from whyrl.audits.evidence import Evidence, Item, Reply, as_text
+from whyrl.audits.evidence import Item, Reply, as_text
 from whyrl.audits.measures import Measures
 from whyrl.audits.regressions import worst
-from whyrl.data.words import is_chinese
 from whyrl.report import charts
 from whyrl.report.page import render
 from whyrl.report.wording import Wording, figure, shortened
@@ -31,9 +30,7 @@ def render_audit(
     language: str,
 ) -> str:
     evidence = measures.evidence
-    say = Wording(
-        _language(evidence) if language == "auto" else language, not manifest.settings["unmasked"]
-    )
+    say = Wording(evidence.language(language), not manifest.settings["unmasked"])
     broken = [
         (c.limit.measure, c.among, c.limit.sign) for c in verdict.checks if c.state == "fails"
     ]
@@ -63,11 +60,6 @@ def _verdict(verdict: Verdict, say: Wording) -> dict[str, object]:
         "as_text": as_text,
         "shortened": shortened,
     }
-
-
-def _language(evidence: Evidence) -> str:
-    chinese = [is_chinese(as_text(item.prompt)) for item in evidence.items[:1000]]
-    return "zh" if 2 * sum(chinese) > len(chinese) else "en"
 
 
 def _row(item: Item, bad: list[str], say: Wording) -> dict[str, object]:

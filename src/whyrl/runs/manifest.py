@@ -116,6 +116,12 @@ def named_by(run: Path, setting: str) -> list[str]:
     return [now_at(each) for each in as_list(given.get(setting) or [])]
 
 
+def functions_in(manifest: Manifest) -> list[str]:
+    """The rewards that were given as Python objects, of which a run holds only the names."""
+    own = set(manifest.inputs.get("reward", "").split(" + ")) - {"rouge"}
+    return [name for name in as_list(manifest.settings.get("reward") or []) if name in own]
+
+
 def reward_parts(fingerprint: Mapping[str, str]) -> set[str]:
     """A function is known by its name and by its code, so that changing one does not hide it."""
     whole = (fingerprint.get(key, "") for key in ("reward", REWARD_CODE))

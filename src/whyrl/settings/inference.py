@@ -33,7 +33,7 @@ class ExplainSettings(ScoreSettings):
 class CheckSettings(ScoreSettings):
     out: Path | str | None = Field(default=None, description="An HTML page to write.")
     dimensions: Path | str | None = Field(
-        default=None, description="The file from whyrl dimensions that the reward was trained with."
+        default=None, description="A file from whyrl dimensions. Default: the reward run's own."
     )
     expert: Names = Field(default=[], description="An annotator whose votes are an expert's.")
     near: Source | None = Field(default=None, description="Votes from a related domain.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from whyrl.rewards.model import RewardModel
 from whyrl.rewards.scoring import SAMPLES_AT_ONCE
 from whyrl.rewards.sources import find_reward
 from whyrl.rewards.terms import Sample
-from whyrl.runs.manifest import Manifest, named_by
+from whyrl.runs.manifest import Manifest, functions_in, named_by
 from whyrl.settings.models import PaymentSettings, RewardMixSettings
 from whyrl.settings.tracing import TraceSettings
 from whyrl.tracing.lessons import Lessons
@@ -26,18 +27,28 @@ from whyrl.tracing.likeness import Texts
 
 def paid_by(settings: TraceSettings, run: Path | None, rows: Sequence[Row]) -> Reward:
     """As the run was paid, with its weights and caps, unless another reward is named."""
-    manifest, given = run and Manifest.find(run), {"reward": settings.reward}
-    if run and manifest and not settings.reward:
-        names = {*PaymentSettings.model_fields, "reward", "reward_weight"}
-        given = {name: manifest.settings[name] for name in names - {"config", "verify_reasons"}}
-        given["reward"] = named_by(run, "reward")
-    if not given["reward"]:
+    manifest = Manifest.find(run) if run else None
+    if manifest and not settings.reward and (functions := functions_in(manifest)):
+        raise InputError(
+            f"{run} was paid by {functions[0]}, a function that was given in Python. "
+            f"Give the same reward again, which was {manifest.settings['reward']}."
+        )
+    sources: list[Any] = settings.reward or (named_by(run, "reward") if run else [])
+    if not sources:
         raise InputError("Give the --reward that it was trained against, or the --run.")
-    reward = find_reward(RewardMixSettings(data=[], **given), rows, choose_compute(settings))
-    trained = manifest.inputs.get("reward") if manifest else None
-    if trained and not settings.reward and trained != reward.fingerprint().get("reward"):
+
+    def find(**payment: Any) -> Reward:
+        given = RewardMixSettings(data=[], reward=sources, **payment)
+        return find_reward(given, rows, choose_compute(settings))
+
+    if not manifest:
+        return find()
+    if manifest.inputs.get("reward") != (reward := find()).fingerprint().get("reward"):
+        if settings.reward:
+            return reward
         raise InputError(f"The reward has changed since {run} was trained. Give it as --reward.")
-    return reward
+    names = {*PaymentSettings.model_fields, "reward_weight"} - {"config", "verify_reasons"}
+    return find(**{name: manifest.settings[name] for name in names})
 
 
 class Reader:

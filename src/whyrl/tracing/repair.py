@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from whyrl.console import notice
 from whyrl.data.comparisons import pair_key
 from whyrl.data.marks import VOTE_WEIGHT, spelling, vote_weight
 from whyrl.data.reader import no_collection
@@ -38,8 +37,8 @@ def repair_votes(settings: RepairSettings) -> dict[str, Any]:
     blamed |= {place for place, vote in enumerate(votes) if vote.annotator in settings.annotator}
     result: dict[str, Any] = {"action": settings.action, "blamed": len(blamed)}
     if not blamed:
-        notice("The trace blames no vote, so these are unchanged. Its report says what to do.")
-    elif settings.project:
+        raise InputError("The trace blames no vote. Its report says what to do instead.")
+    if settings.project:
         pairs = {pair_key(votes[place]): _unvoted(votes[place]) for place in sorted(blamed)}
         again = AddSettings(
             project=settings.project, data=[*pairs.values()], batch=out.stem, first=True, panel=1

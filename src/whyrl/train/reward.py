@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from whyrl.console import notice
-from whyrl.data.dimensions import FEWEST, with_dimensions
-from whyrl.data.reader import read
+from whyrl.data.dimensions import FEWEST, Dimensions
+from whyrl.data.reader import fingerprint, read
 from whyrl.data.rows import Rating, Vote
 from whyrl.data.splits import hold_out
 from whyrl.data.tally import Tally
@@ -58,7 +58,8 @@ MOST_RESPONSES_READ = 4096
 
 def train_reward(settings: RewardSettings) -> Summary:
     as_given = read(settings, Vote, tally := Tally())
-    votes = with_dimensions(as_given, settings.dimensions)
+    dimensions = Dimensions.read(settings.dimensions)
+    votes = dimensions.found_in(as_given) if dimensions else as_given
     model, compute = locate(settings.model), choose_compute(settings)
     chat = Chat(model)
     rated = _rated(settings, chat, tally)
@@ -75,7 +76,9 @@ def train_reward(settings: RewardSettings) -> Summary:
         return forecast(settings, model, compute, work)
 
     rows = [*votes, *(each.row for each in rated)]
-    with training_run("reward", settings, rows, model, len(plan), tally) as run:
+    inputs = {"data": fingerprint([*as_given, *(each.row for each in rated)])}
+    inputs |= {"dimensions": fingerprint(votes)} if settings.dimensions else {}
+    with training_run("reward", settings, rows, model, len(plan), tally, **inputs) as run:
         if finished := run.summary():
             return finished
 
@@ -131,6 +134,8 @@ def train_reward(settings: RewardSettings) -> Summary:
         standardise(head, reading)
         team.first(lambda: _precedents(used, reading, head).save(run.folder))
         team.first(lambda: Taught(as_given, _weights(votes, used, settings)).save(run.folder))
+        if dimensions:
+            team.first(lambda: dimensions.save(run.folder))
         result |= {"head_penalty": probe.penalty} | _explained(reading, head, evidence)
         signs, beside = [], [head.save]
         if remarks:
