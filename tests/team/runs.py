@@ -65,7 +65,7 @@ def main(model, reward, out):
     for command in jobs(reward):
         for shard in (False, True):
             train(command, f"{command}-{shard}", shard=shard)
-    short = [(False, True, 11), (True, False, 6), (True, False, 11), (True, True, 11)]
+    short = [(False, True, 11), (True, False, 6), (True, False, 15), (True, True, 15)]
     for number, (shard, backward, when) in enumerate(short):
         with running_out({when} if SECOND else (), backward):
             train("sft", f"sft-short-{number}", shard=shard, validation=0, batch_size=5)
