@@ -141,8 +141,10 @@ class Evidence:
 
     def language(self, asked: str) -> str:
         """With auto, that of most prompts."""
+        if asked != "auto":
+            return asked
         chinese = [is_chinese(as_text(item.prompt)) for item in self.items[:1000]]
-        return asked if asked != "auto" else "zh" if 2 * sum(chinese) > len(chinese) else "en"
+        return "zh" if 2 * sum(chinese) > len(chinese) else "en"
 
     def to_json(self) -> bytes:
         return _adapter().dump_json(self, exclude_defaults=True, fallback=str)
